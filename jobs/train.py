@@ -1,0 +1,6 @@
+"""`raytst train` as a job: ray job submit -- python jobs/train.py CORPUS --out RUN"""
+
+from raytst.cli.jobs import main
+
+if __name__ == "__main__":
+    main("train")

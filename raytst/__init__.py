@@ -1,0 +1,40 @@
+"""Text style transfer on Ray. The names here are the public Python interface."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from raytst.api import Trained, evaluate, load, sweep, train
+    from raytst.errors import RaytstError, UserError
+    from raytst.rewriter import Rewrite, Rewriter
+    from raytst.text.edits import Edit
+
+__all__ = [
+    "Edit",
+    "RaytstError",
+    "Rewrite",
+    "Rewriter",
+    "Trained",
+    "UserError",
+    "evaluate",
+    "load",
+    "sweep",
+    "train",
+]
+
+_HOMES = {
+    "Edit": "text.edits",
+    "RaytstError": "errors",
+    "UserError": "errors",
+    "Rewrite": "rewriter",
+    "Rewriter": "rewriter",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import raytst` costs neither torch nor Ray."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("raytst")
+    if name not in __all__:
+        raise AttributeError(f"module 'raytst' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"raytst.{_HOMES.get(name, 'api')}"), name)

@@ -1,0 +1,3 @@
+from raytst.cli import main
+
+main()

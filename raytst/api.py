@@ -1,0 +1,180 @@
+"""The public functions. Each imports what it needs when called, so `load` imports no Ray."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from raytst.storage import Location, PathLike
+
+if TYPE_CHECKING:
+    from raytst.corpus.corpus import Corpus
+    from raytst.rewriter import Rewriter
+
+Styles = Mapping[str, Sequence[object] | str | int]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished run. It can be given wherever a path to a model is wanted."""
+
+    path: str
+    method: str
+    dev: dict[str, float]
+    trials: list[dict[str, Any]] = field(default_factory=list)  # of a sweep, best first
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.path
+
+
+def load(model: PathLike, *, device: str | None = None) -> "Rewriter":
+    """Open a model folder, or a run's best model. It uses a GPU if there is one."""
+    from raytst.rewriter import Rewriter
+
+    return Rewriter.load(model, device)
+
+
+def train(
+    corpus: PathLike,
+    out: PathLike,
+    *,
+    method: str | None = None,
+    preset: str | None = None,
+    workers: int | None = None,
+    seed: int | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    address: str | None = None,
+    text_column: str | None = None,
+    style_column: str | None = None,
+    context_column: str | None = None,
+    styles: Styles | None = None,
+) -> Trained:
+    """Train a model on `corpus` into the run folder `out`, as `raytst train` does."""
+    from raytst.cluster import pipeline
+    from raytst.runs.config import resolve
+    from raytst.runs.folder import Run
+
+    opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    method, resolved = resolve(method, preset, config, _seeded(settings, seed), implied_by(opened))
+    run = Run(Location.of(out))
+    pipeline.train(opened, run, {method: resolved}, workers, resume, address)
+    return _trained(run.folder)
+
+
+def sweep(
+    corpus: PathLike,
+    out: PathLike,
+    *,
+    methods: str | Sequence[str] | None = None,
+    trials: int | None = None,
+    time_budget: float | None = None,
+    trial_budget: float | None = None,
+    preset: str | None = None,
+    workers: int | None = None,
+    seed: int | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    address: str | None = None,
+    text_column: str | None = None,
+    style_column: str | None = None,
+    context_column: str | None = None,
+    styles: Styles | None = None,
+) -> Trained:
+    """Search settings on dev, then train the winner in full, as `raytst sweep` does.
+
+    `trials` is for each method, and `time_budget` is in minutes.
+    """
+    from raytst.runs.folder import Run
+    from raytst.runs.search import Clock, Search
+
+    clock = Clock.of(time_budget)
+    opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    search = Search.resolve(
+        [methods] if isinstance(methods, str) else methods,
+        {"trials": trials, "trial_budget": trial_budget, "preset": preset},
+        config,
+        _seeded(settings, seed),
+        implied_by(opened),
+    )
+    from raytst.cluster import tune
+
+    run = Run(Location.of(out))
+    return _trained(run.folder, tune.sweep(opened, run, search, clock, workers, resume, address))
+
+
+def evaluate(
+    corpus: PathLike,
+    *systems: PathLike | Sequence[PathLike],
+    judge: str = "bilstm",
+    metrics: Collection[str] = (),
+    language_model: str | None = None,
+    encoder: str | None = None,
+    vectors: PathLike | None = None,
+    source: str | None = None,
+    to: str | None = None,
+    strength: float | None = None,
+    baselines: bool = False,
+    text_column: str | None = None,
+    style_column: str | None = None,
+    context_column: str | None = None,
+    styles: Styles | None = None,
+) -> list[dict[str, Any]]:
+    """Score systems on the test split. Returns the rows of `raytst evaluate --json`."""
+    from raytst.evaluation import evaluator
+
+    paths = [
+        path
+        for system in systems
+        for path in ([system] if isinstance(system, str | os.PathLike) else system)
+    ]
+    protocol = evaluator.Protocol(
+        judge,
+        [metrics] if isinstance(metrics, str) else metrics,
+        language_model,
+        encoder or evaluator.Protocol.encoder,
+        vectors,
+        source,
+        to,
+        strength,
+    )
+    opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    return evaluator.evaluate(opened, paths, protocol, baselines)
+
+
+def open_corpus(
+    corpus: PathLike,
+    text_column: str | None,
+    style_column: str | None,
+    context_column: str | None,
+    styles: Styles | None,
+) -> "Corpus":
+    from raytst.corpus.corpus import Corpus
+    from raytst.corpus.sources import Options
+
+    labels = {
+        name: [str(value) for value in ([given] if isinstance(given, str | int) else given)]
+        for name, given in (styles or {}).items()
+    }
+    return Corpus(corpus, Options(text_column, style_column, context_column, labels))
+
+
+def implied_by(corpus: "Corpus") -> dict[str, Any]:
+    """Joined columns have their style as a whole, so they are rewritten as a whole."""
+    return {"split_sentences": False, "max_tokens": 128} if corpus.joins_columns else {}
+
+
+def _seeded(settings: Mapping[str, Any] | None, seed: int | None) -> dict[str, Any]:
+    return {**(settings or {}), **({} if seed is None else {"seed": seed})}
+
+
+def _trained(folder: Location, trials: Sequence[dict[str, Any]] = ()) -> Trained:
+    from raytst.checkpoint import read_card
+
+    card = read_card(folder)[1]
+    return Trained(folder.uri, card.method, card.dev, list(trials))

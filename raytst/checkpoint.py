@@ -1,0 +1,103 @@
+"""The model folder: a card, a vocabulary and weights. Nothing in it is ever unpickled."""
+
+import hashlib
+import json
+from typing import Any
+
+import safetensors.torch
+from pydantic import BaseModel, ValidationError
+
+from raytst.errors import UserError, check_version, damaged
+from raytst.methods import method_named
+from raytst.methods.base import Method
+from raytst.storage import Location, digest
+from raytst.text.vocabulary import Vocabulary
+from raytst.training.state import snapshot
+
+FORMAT_VERSION = 1
+CARD, VOCABULARY, WEIGHTS = "model.json", "vocabulary.json", "weights.safetensors"
+
+
+class Card(BaseModel):
+    format_version: int
+    id: str
+    method: str
+    styles: list[str]
+    seed: int
+    settings: dict[str, Any]
+    dev: dict[str, float]
+    sha256: dict[str, str]
+
+
+def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> Card:
+    files = {
+        VOCABULARY: json.dumps(model.vocabulary.words).encode(),
+        WEIGHTS: safetensors.torch.save(snapshot(model)),
+    }
+    sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    settings = model.settings.model_dump()
+    card = Card(
+        format_version=FORMAT_VERSION,
+        id=f"{model.name}-{digest(sums, settings, model.styles)}",
+        method=model.name,
+        styles=list(model.styles),
+        seed=model.settings.seed,
+        settings=settings,
+        dev=dev,
+        sha256=sums,
+    )
+    _write(folder, files | {CARD: card.model_dump_json(indent=1).encode()})
+    return card
+
+
+def copy_model(source: Location, folder: Location) -> None:
+    _write(folder, {name: (source / name).read_bytes() for name in (VOCABULARY, WEIGHTS, CARD)})
+
+
+def _write(folder: Location, files: dict[str, bytes]) -> None:
+    with folder.staged(last=CARD) as draft:
+        draft.mkdir()
+        for name, data in files.items():
+            (draft / name).write_bytes(data)
+
+
+def is_model(path: Location) -> bool:
+    return path.is_folder() and ((path / CARD).exists() or (path / "model" / CARD).exists())
+
+
+def read_card(path: Location) -> tuple[Location, Card]:
+    """The model folder that `path` is, or that the run at `path` holds, and its card."""
+    if not is_model(path):
+        if path.is_folder() and (path / "run.json").exists():
+            raise UserError(f"{path}: this run has no model yet. Finish it with --resume.")
+        problem = f"has no {CARD}" if path.exists() else "does not exist"
+        raise UserError(f"{path}: {problem}. Give a model folder, or the --out of raytst train.")
+    folder = path if (path / CARD).exists() else path / "model"
+    values = (folder / CARD).read_json()
+    check_version(folder, values, FORMAT_VERSION)
+    try:
+        return folder, Card(**values)
+    except ValidationError as error:
+        raise damaged(folder, f"{CARD} lacks a valid {error.errors()[0]['loc'][0]!r}") from None
+
+
+def load_model(path: Location) -> tuple[Method[Any], Card]:
+    folder, card = read_card(path)
+    files = {}
+    for name in (VOCABULARY, WEIGHTS):
+        if not (folder / name).exists():
+            raise damaged(folder, f"{name} is missing")
+        files[name] = (folder / name).read_bytes()
+        if hashlib.sha256(files[name]).hexdigest() != card.sha256.get(name):
+            raise damaged(folder, f"{name} does not match its checksum")
+    try:
+        method = method_named(card.method)
+        settings = method.settings_type.checked(card.settings)
+    except UserError as error:
+        raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
+    model = method(settings, Vocabulary(json.loads(files[VOCABULARY])), card.styles)
+    try:
+        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+    except (RuntimeError, safetensors.SafetensorError):
+        raise damaged(folder, f"{WEIGHTS} does not fit the settings in {CARD}") from None
+    return model.eval().requires_grad_(False), card

@@ -1,0 +1,121 @@
+"""raytst transfer, mask and serve."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from raytst.cli import options as o
+
+Texts = Annotated[
+    list[str] | None,
+    Argument(metavar="[TEXT]...", help="Without TEXT or --input, standard input is read."),
+]
+Input = Annotated[
+    str | None, Option("--input", metavar="FILE", help="Lines of text, or a table.")
+]
+Context = Annotated[str, Option(metavar="TEXT", help="Read beside every text, and never edited.")]
+
+
+def transfer(
+    model: o.ModelArgument,
+    to: Annotated[str, Option(metavar="STYLE", help="The style to rewrite into.")],
+    texts: Texts = None,
+    input_: Input = None,
+    output: Annotated[
+        str | None, Option(metavar="FILE", help="Its ending chooses the format.")
+    ] = None,
+    as_json: o.Json = False,
+    strength: o.Strength = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="WORD", help="A word or phrase never to change.")
+    ] = None,
+    context: Context = "",
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Run on this many Ray Data actors.")
+    ] = None,
+    address: o.Address = None,
+    text_column: o.TextColumn = None,
+    context_column: o.ContextColumn = None,
+) -> None:
+    """Rewrite text into a style."""
+    from raytst.files.inputs import open_input
+    from raytst.files.transfer import Task, check_output, rewrite_here, write_results
+    from raytst.storage import Location
+
+    task = Task(Location.of(model), to, strength, keep or ())
+    source = open_input(texts, input_, text_column, context_column, context)
+    file = Location.of(output) if output else None
+    check_output(source, file, as_json)
+    rewriter = task.load()
+    if workers:
+        from raytst.cluster.transfer import rewrite_on_ray
+
+        with rewrite_on_ray(task, source, file, workers, address) as results:
+            write_results(source, results, file, as_json)
+    else:
+        write_results(source, rewrite_here(task, rewriter, source), file, as_json)
+
+
+def mask(
+    model: o.ModelArgument,
+    texts: Texts = None,
+    input_: Input = None,
+    as_json: o.Json = False,
+    context: Context = "",
+    text_column: o.TextColumn = None,
+    context_column: o.ContextColumn = None,
+) -> None:
+    """Show each token's attribution, and what is masked."""
+    from raytst import api
+    from raytst.console import printable
+    from raytst.files.inputs import open_input
+
+    source = open_input(texts, input_, text_column, context_column, context)
+    rewriter = api.load(model)
+    for chunk in source.chunks():
+        results = rewriter.mask([row.text for row in chunk], context=[row.context for row in chunk])
+        if as_json:
+            o.print_json_lines(results)
+        for result in [] if as_json else results:
+            print(printable(result["masked"]))
+            for token in result["tokens"]:
+                bar = "#" * round(20 * token["attribution"])
+                flag = "masked" if token["masked"] else ""
+                print(printable(f"  {token['attribution']:.3f} {bar:20} {flag:6} {token['text']}"))
+        sys.stdout.flush()
+
+
+def serve(
+    model: o.ModelArgument,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535, metavar="PORT")] = 8000,
+    min_replicas: Annotated[int, Option(min=1, metavar="N")] = 1,
+    max_replicas: Annotated[
+        int | None, Option(min=1, metavar="N", help="Default: --min-replicas.")
+    ] = None,
+    gpus: Annotated[
+        float | None,
+        Option(min=0, max=1, metavar="SHARE", help="For each replica. Default: fits the cluster."),
+    ] = None,
+    sets: Annotated[
+        list[str] | None,
+        Option("--limit", metavar="KEY=VALUE", help="Change a limit. See docs/serving.md."),
+    ] = None,
+    address: o.Address = None,
+) -> None:
+    """Serve a model over HTTP, and follow its folder. RAYTST_API_KEY sets a key."""
+    from raytst.serving.config import ServeConfig
+
+    config = ServeConfig.checked(
+        {
+            "model": model,
+            "min_replicas": min_replicas,
+            "max_replicas": max_replicas,
+            "gpus": gpus,
+            **o.overrides(sets),
+        }
+    )
+    from raytst.cluster.serve import serve_forever
+
+    serve_forever(config, host, port, address)

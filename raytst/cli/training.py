@@ -1,0 +1,189 @@
+"""raytst demo, train, sweep and settings."""
+
+import itertools
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from raytst.cli import options as o
+from raytst.cli.results import print_scores
+
+if TYPE_CHECKING:
+    from raytst.api import Trained
+
+Preset = Annotated[str | None, Option(metavar="fast|paper", help="Default: fast.")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Default: fits the cluster.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Default: 0.")]
+Config = Annotated[str | None, Option(metavar="FILE", help="Settings in YAML, JSON or TOML.")]
+Resume = Annotated[bool, Option("--resume", help="Continue the run that is in --out.")]
+
+DEMO_SETTINGS = {"budget": 0.25}
+_DEMO_TEXTS = {
+    "positive": ["The soup was COLD and the waiter was rude.", "We paid $18.50, and it was bland."],
+    "negative": ["My sister loved the terrace at Café Müller!", "The delivery was really fast."],
+}
+
+
+def demo(
+    out: Annotated[str | None, Option(metavar="RUN", help="Default: runs/demo.")] = None,
+    address: o.Address = None,
+) -> None:
+    """Train and compare both papers' methods on a synthetic corpus. Downloads nothing."""
+    from raytst import api
+    from raytst.cluster import pipeline
+    from raytst.console import console, note, table
+    from raytst.corpus.corpus import Corpus
+    from raytst.evaluation.evaluator import Protocol, evaluate
+    from raytst.methods import settings_for
+    from raytst.runs.folder import Run
+    from raytst.storage import Location
+
+    note("The demo corpus is synthetic, and much easier than real text.")
+    run, corpus = Run(Location.of(out or unused("runs/demo"))), Corpus("demo", by_name=True)
+    methods = {name: settings_for(name, "fast", DEMO_SETTINGS) for name in ("samlm", "racoln")}
+    pipeline.train(corpus, run, methods, address=address)
+    models = {name: (run.folder / name).uri for name in methods}
+    scores = evaluate(corpus, list(models.values()), Protocol(), baselines=True)
+    for row, name in zip(scores, methods, strict=False):
+        row["system"] = name
+    run.scores.write_json(scores)
+
+    rewriters = [api.load(model) for model in models.values()]
+    rows = (
+        [text, to, *(rewriter.transfer(text, to)[0].text for rewriter in rewriters)]
+        for to, texts in _DEMO_TEXTS.items()
+        for text in texts
+    )
+    console().print(table(["source", "to", *methods], rows))
+    print("\nScores on the synthetic test split:\n")
+    print_scores(scores)
+    print(f'\nTry: raytst transfer {run.folder} --to positive "The room was dirty."')
+
+
+def unused(path: str) -> str:
+    """`path`, or the first of path-2, path-3, ... that does not exist."""
+    from raytst.storage import Location
+
+    names = itertools.chain([path], (f"{path}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not Location.of(name).exists())
+
+
+def train(
+    corpus: o.CorpusArgument,
+    out: o.Out,
+    method: Annotated[str | None, Option(metavar="NAME", help="samlm (default) or racoln.")] = None,
+    preset: Preset = None,
+    workers: Workers = None,
+    seed: Seed = None,
+    config: Config = None,
+    sets: o.Sets = None,
+    resume: Resume = False,
+    address: o.Address = None,
+    text_column: o.TextColumn = None,
+    style_column: o.StyleColumn = None,
+    context_column: o.ContextColumn = None,
+    style: o.Styles = None,
+) -> None:
+    """Train a model."""
+    from raytst import api
+
+    trained = api.train(
+        corpus,
+        out,
+        method=method,
+        preset=preset,
+        workers=workers,
+        seed=seed,
+        config=config,
+        settings=o.overrides(sets),
+        resume=resume,
+        address=address,
+        **o.reading(text_column, style_column, context_column, style),
+    )
+    _print_trained(trained)
+
+
+def sweep(
+    corpus: o.CorpusArgument,
+    out: o.Out,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Default: samlm and racoln.")
+    ] = None,
+    trials: Annotated[
+        int | None, Option(min=1, metavar="N", help="For each method. Default: 6.")
+    ] = None,
+    time_budget: Annotated[
+        float | None, Option(metavar="MINUTES", help="For all, the winner's training included.")
+    ] = None,
+    trial_budget: Annotated[
+        float | None, Option(metavar="SHARE", help="Of the full schedule. Default: 0.25.")
+    ] = None,
+    preset: Preset = None,
+    workers: Workers = None,
+    seed: Seed = None,
+    config: Config = None,
+    sets: o.Sets = None,
+    resume: Resume = False,
+    address: o.Address = None,
+    text_column: o.TextColumn = None,
+    style_column: o.StyleColumn = None,
+    context_column: o.ContextColumn = None,
+    style: o.Styles = None,
+) -> None:
+    """Search settings with Ray Tune and Optuna, and train the winner in full."""
+    from raytst import api
+    from raytst.console import console, printable
+    from raytst.runs.folder import Run
+    from raytst.runs.ledger import BEST, TRIALS, changes, leaderboard
+    from raytst.storage import Location
+
+    trained = api.sweep(
+        corpus,
+        out,
+        methods=method,
+        trials=trials,
+        time_budget=time_budget,
+        trial_budget=trial_budget,
+        preset=preset,
+        workers=workers,
+        seed=seed,
+        config=config,
+        settings=o.overrides(sets),
+        resume=resume,
+        address=address,
+        **o.reading(text_column, style_column, context_column, style),
+    )
+    run = Run(Location.of(trained))
+    console().print(leaderboard(trained.trials), "")
+    for name in dict.fromkeys(trial["method"] for trial in trained.trials):
+        best = next(trial for trial in trained.trials if trial["method"] == name)
+        if best["dev"]:
+            joint = best["dev"]["joint"]
+            print(f"Best {name} trial: {best['name']}, dev joint {joint:.1f}, {changes(best)}")
+    print("\nThe winner on the test split:\n")
+    print_scores(run.scores.read_json())
+    print(printable(f"\nAll trials: {run.folder / TRIALS}\nIts settings: {run.folder / BEST}"))
+    _print_trained(trained)
+
+
+def _print_trained(trained: "Trained") -> None:
+    from raytst.console import printable
+
+    shown = ("joint", "accuracy", "self_bleu", "perplexity")
+    scores = ", ".join(f"{name} {trained.dev[name]:.1f}" for name in shown)
+    print(printable(f"Model: {trained.path.partition('?')[0]}/model ({trained.method})"))
+    print(f"On dev: {scores}")
+
+
+def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> None:
+    """List a method's settings, with their values in both presets."""
+    from raytst.console import console, table
+    from raytst.methods import PRESETS, settings_for
+
+    presets = [settings_for(method, preset, {}) for preset in PRESETS]
+    rows = (
+        [name, *("auto" if v is None else str(v) for v in (getattr(p, name) for p in presets))]
+        + [field.description]
+        for name, field in type(presets[0]).model_fields.items()
+    )
+    console().print(table(["setting", *PRESETS, "meaning"], rows))

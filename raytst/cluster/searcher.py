@@ -1,0 +1,106 @@
+"""Optuna's suggestions, and Tune's results, kept in step with the run's ledger."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import optuna
+from ray import tune
+from ray.tune.search import Searcher
+from ray.tune.search.optuna import OptunaSearch
+
+from raytst.runs.ledger import Ledger, Trial
+from raytst.runs.search import Dimension, Space
+
+_RANDOM_TRIALS = 4  # before Optuna models the results
+
+
+class LedgerSearch(OptunaSearch):
+    """Tries the defaults first, goes on with interrupted trials, and repeats no finished one."""
+
+    def __init__(self, space: Space, ledger: Ledger, trials: int, deadline: float) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        known = {t["name"]: t for t in ledger.trials() if t["method"] == space.method}
+        names = [f"{space.method}-{number:02}" for number in range(1, trials + 1)]
+        self._todo = [n for n in names if n not in known or known[n]["status"] == "running"]
+        self._fixed = {names[0]: space.defaults} | {n: t["values"] for n, t in known.items()}
+        self._searched, self._ledger, self._deadline = space, ledger, deadline
+        self._ours: set[str] = set()  # trials that Optuna did not suggest
+        self._first = names[0]
+        super().__init__(
+            {name: _distribution(dimension) for name, dimension in space.dimensions.items()},
+            metric="joint",
+            mode="max",
+            # The seed moves on, or a resumed sweep would draw its first values again.
+            sampler=optuna.samplers.TPESampler(
+                seed=space.base.seed + len(known), n_startup_trials=_RANDOM_TRIALS
+            ),
+        )
+        for trial in known.values():
+            if trial["status"] != "running":
+                self._learn(trial["values"], trial["dev"])
+
+    @property
+    def remaining(self) -> int:
+        return len(self._todo)
+
+    def suggest(self, trial_id: str) -> Any:
+        if not self._todo or (time.time() > self._deadline and self._todo[0] != self._first):
+            return Searcher.FINISHED
+        name = self._todo.pop(0)
+        if name in self._fixed:
+            self._ours.add(trial_id)
+        values = self._fixed.get(name) or super().suggest(trial_id)
+        assert values is not None
+        self._ledger.start(name, self._searched.method, values)
+        return {"name": name, "values": values}
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        """ASHA does the pruning, so Optuna needs only the last result."""
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        failed = error or not result or result.get("status") == "failed"
+        if trial_id not in self._ours:
+            super().on_trial_complete(trial_id, None if failed else result, failed)
+        elif result and not failed:
+            self._learn(result["config"]["values"], result)
+
+    def _learn(self, values: dict[str, Any], scores: dict[str, Any]) -> None:
+        if "joint" in scores and self._searched.holds(values):
+            self.add_evaluated_point(values, scores["joint"])
+
+    def save(self, checkpoint_path: str) -> None:
+        """The ledger is the checkpoint."""
+
+
+def _distribution(dimension: Dimension) -> optuna.distributions.BaseDistribution:
+    if isinstance(dimension, list):
+        return optuna.distributions.CategoricalDistribution(dimension)
+    if isinstance(dimension.low, int) and isinstance(dimension.high, int):
+        return optuna.distributions.IntDistribution(dimension.low, dimension.high, dimension.log)
+    return optuna.distributions.FloatDistribution(dimension.low, dimension.high, dimension.log)
+
+
+class Recorder(tune.Callback):
+    """Writes down what a trial cannot write for itself: that it was stopped, or that it died."""
+
+    def __init__(self, ledger: Ledger, changed: Callable[[Trial], None]) -> None:
+        self._ledger, self._changed = ledger, changed
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._changed(self._ledger.read(trial.config["name"]))
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._close(trial, status="stopped")
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._close(trial, status="failed", error=str(trial.get_error()).strip().split("\n")[-1])
+
+    def _close(self, trial: Any, **changes: Any) -> None:
+        name, last = trial.config["name"], trial.last_result
+        if self._ledger.read(name)["status"] == "running":
+            seconds = round(last.get("time_total_s", 0))
+            self._ledger.update(name, dev=last.get("dev", {}), seconds=seconds, **changes)
+        self._changed(self._ledger.read(name))

@@ -1,0 +1,102 @@
+"""Run the training loop under Ray Train, with DDP."""
+
+import contextlib
+import signal
+import threading
+import traceback
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import ray.train
+import ray.train.torch
+import torch
+
+from raytst.cluster.resources import gpus_are_real
+from raytst.errors import RaytstError, UserError
+from raytst.runs.jobs import Job, tidy
+from raytst.storage import Location
+
+MAX_FAILURES = 3  # workers or nodes that may be lost before a run gives up
+_ERROR = "error.json"
+
+
+def fit(
+    jobs: Sequence[Job], workers: int, share: dict[str, float], callbacks: Sequence[Any] = ()
+) -> None:
+    """Train the jobs in turn on one group of workers, which takes a while to start."""
+    jobs = [job for job in jobs if not job.done]
+    if not jobs:
+        return
+    scratch = jobs[0].folder / "ray-train"
+    (scratch / _ERROR).remove()
+    use_gpu = "GPU" in share
+    trainer = ray.train.torch.TorchTrainer(
+        _work,
+        train_loop_config={"jobs": jobs, "threads": int(share["CPU"]), "error_file": scratch / _ERROR},
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=workers, use_gpu=use_gpu, resources_per_worker=share
+        ),
+        torch_config=ray.train.torch.TorchConfig(
+            backend="nccl" if use_gpu and gpus_are_real() else "gloo"
+        ),
+        run_config=ray.train.RunConfig(
+            name=uuid.uuid4().hex,  # Ray resumes a name that it has seen; the loop resumes itself
+            storage_path=scratch.path,
+            storage_filesystem=scratch.filesystem,
+            failure_config=ray.train.FailureConfig(max_failures=MAX_FAILURES),
+            callbacks=list(callbacks),
+        ),
+    )
+    try:
+        with _interruptible():
+            trainer.fit()
+        if (scratch / _ERROR).exists():
+            error = (scratch / _ERROR).read_json()
+            raise (UserError if error["user"] else RaytstError)(error["message"])
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.remove()
+    for job in jobs:
+        tidy(job.folder)
+
+
+def _work(config: dict[str, Any]) -> None:
+    torch.set_num_threads(config["threads"])
+    jobs: list[Job] = config["jobs"]
+    checks = 0
+
+    def report(record: dict[str, Any]) -> None:
+        nonlocal checks
+        checks, dev = checks + 1, record.get("dev", {})
+        ray.train.report({"checks": checks, "dev": dev, **dev})
+
+    error_file: Location = config["error_file"]
+    if error_file.exists():
+        return
+    try:
+        for job in jobs:
+            # A finished job still has its checkpoint, so after a restart it ends at once.
+            job.run(ray.train.torch.get_device(), report)
+    except RaytstError as error:
+        # All ranks meet these together. Raising would have Ray retry what can only fail again.
+        error_file.write_json({"user": isinstance(error, UserError), "message": str(error)})
+    except Exception as error:
+        if not isinstance(error, RuntimeError | OSError):  # those may be a lost peer or network
+            error_file.write_json({"user": False, "message": traceback.format_exc()})
+        raise
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by aborting and exiting with status 0, and keeps its handler."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as exit_:
+        if exit_.code:
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,78 @@
+"""Rewrite a file on a pool of Ray Data actors, keeping its rows in order."""
+
+import contextlib
+import json
+import pickle
+import tempfile
+import uuid
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+import ray.data
+
+from raytst.cluster import data
+from raytst.cluster.resources import Capacity, check_shared, check_visible
+from raytst.cluster.runtime import connect
+from raytst.files.inputs import Input, Record
+from raytst.files.transfer import Results, Task
+from raytst.rewriter import Rewrite
+from raytst.runs.shards import write_shard
+from raytst.storage import Location
+from raytst.text.edits import Edit
+
+_IN_FLIGHT = 64 << 20  # bytes of blocks that may wait for the writer
+
+
+class _Actor:
+    """Rows travel as JSON, which unlike Arrow's strings can hold any Python string."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.rewriter = task, task.load()
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        texts, contexts = zip(*map(json.loads, table["row"].to_pylist()), strict=True)
+        rewrites = self.task.apply(self.rewriter, list(texts), list(contexts))
+        return pa.table({"row": [json.dumps(rewrite.to_dict()) for rewrite in rewrites]})
+
+
+@contextlib.contextmanager
+def rewrite_on_ray(
+    task: Task, source: Input, output: Location | None, workers: int, address: str | None
+) -> Iterator[Results]:
+    """The texts go to the actors as shards. Their rows' other cells wait on the driver's disk."""
+    with connect(address), tempfile.TemporaryFile() as spool:
+        capacity = Capacity.of_cluster()
+        capacity.workers(workers)
+        check_visible(task.model)
+        local = Location.of(tempfile.gettempdir())
+        beside = output.parent if output else local if capacity.is_one_machine else task.model
+        scratch = beside / f".raytst-{uuid.uuid4().hex[:8]}"
+        check_shared(scratch, capacity)
+        try:
+            chunks = 0
+            for chunks, chunk in enumerate(source.chunks(), 1):
+                rows = [json.dumps([record.text, record.context]) for record in chunk]
+                write_shard(pa.table({"row": rows}), scratch / f"{chunks:09}.parquet")
+                pickle.dump(chunk, spool)
+            rewrites = _rewrites(task, scratch, capacity, workers) if chunks else ()
+            yield zip(_replay(spool, chunks), rewrites, strict=True)
+        finally:
+            scratch.remove()
+
+
+def _replay(spool: IO[bytes], chunks: int) -> Iterator[Record]:
+    spool.seek(0)
+    for _ in range(chunks):
+        yield from pickle.load(spool)
+
+
+def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) -> Iterator[Rewrite]:
+    dataset = data.read_shards(shards)
+    limits = ray.data.ExecutionResources.for_limits(object_store_memory=_IN_FLIGHT)
+    dataset.context.execution_options.resource_limits = limits
+    pool = data.actor_pool(capacity, workers)
+    rewritten = data.map_tables(dataset, _Actor, fn_constructor_args=[task], **pool)
+    for table in rewritten.iter_batches(batch_size=None, batch_format="pyarrow"):
+        for values in map(json.loads, table["row"].to_pylist()):
+            yield Rewrite(**values | {"edits": [Edit(**edit) for edit in values["edits"]]})

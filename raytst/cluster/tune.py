@@ -1,0 +1,187 @@
+"""A sweep: Ray Train runs as Tune trials, and then the winner in full."""
+
+import contextlib
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import yaml
+from ray import tune
+from ray.tune.integration.ray_train import TuneReportCallback
+from ray.tune.schedulers import ASHAScheduler
+from rich.live import Live
+
+from raytst.checkpoint import copy_model, is_model, read_card
+from raytst.cluster.pipeline import advise, train_jobs, working_on
+from raytst.cluster.resources import Capacity
+from raytst.cluster.searcher import LedgerSearch, Recorder
+from raytst.cluster.stages import prepare
+from raytst.cluster.train import fit
+from raytst.console import console, note, warn
+from raytst.corpus.corpus import Corpus
+from raytst.errors import RaytstError
+from raytst.evaluation.evaluator import Protocol, evaluate
+from raytst.evaluation.judges import JudgeData, corpus_judges
+from raytst.runs.folder import METRICS, Run
+from raytst.runs.jobs import Job, read_history, tidy
+from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
+from raytst.runs.plan import Plan
+from raytst.runs.search import Clock, Search, Space
+
+_SEARCH_SHARE = 0.6  # of a time budget; the rest is the winner's
+_OVERHEAD = 60  # seconds to start a Ray Train run, and to score its model
+_LAST = 1000  # the `checks` of a trial's last report: past every rung of ASHA
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial has no score
+}
+
+
+def sweep(
+    corpus: Corpus,
+    run: Run,
+    search: Search,
+    clock: Clock,
+    workers: int | None,
+    resume: bool,
+    address: str | None,
+) -> list[Trial]:
+    ledger = Ledger(run)
+    # Without the dashboard, Ray never frees the workers of a trial that ASHA has stopped.
+    session = working_on(run, corpus, search.request(), resume, address, workers, dashboard=True)
+    with session as (capacity, final_workers):
+        if not is_model(run.model):
+            prepare([Plan(run, space.method, space.base) for space in search.spaces], capacity)
+            if clock.end < math.inf:
+                corpus_judges(JudgeData(corpus), Protocol.judge)  # now, so the end is foreseeable
+            each = workers or max(1, min(final_workers, capacity.slots() // search.trials))
+            if not (run.folder / BEST).exists():
+                end = Clock(clock.after(_SEARCH_SHARE))
+                with _live(ledger) as changed:
+                    for index, space in enumerate(search.spaces):
+                        deadline = end.after(1 / (len(search.spaces) - index))
+                        _search(space, search, ledger, capacity, each, deadline, changed)
+            _crown(search, ledger, capacity, final_workers, clock, final_workers / each)
+        for trial in ledger.trials():
+            ledger.prune(trial["name"])
+        if not run.scores.exists():
+            _score_winner(corpus, run)
+    advise(run)
+    return ledger.trials()
+
+
+def _search(
+    space: Space,
+    search: Search,
+    ledger: Ledger,
+    capacity: Capacity,
+    workers: int,
+    deadline: float,
+    changed: Callable[[Trial], None],
+) -> None:
+    searcher = LedgerSearch(space, ledger, search.trials, deadline)
+    if not searcher.remaining:
+        return
+    at_once = max(1, min(search.trials, capacity.slots() // workers))
+    share = capacity.share(at_once * workers)
+    note(f"Searching {space.method}: {searcher.remaining} trials, {at_once} at a time")
+
+    def trial(config: dict[str, Any]) -> None:
+        name, started = config["name"], time.monotonic()
+        try:
+            plan = Plan(ledger.run, space.method, space.settings(config["values"], search.trial_budget))
+            job = Job(plan, ledger.folder(name), deadline)
+            prepare([plan], capacity)
+            fit([job], workers, share, [TuneReportCallback()])
+            status = "cut" if read_history(job.folder)[-1].get("out_of_time") else "finished"
+            result = {"status": status, "dev": read_card(job.model)[1].dev}
+        except RaytstError as error:
+            result = {"status": "failed", "dev": {}, "error": str(error).strip().split("\n")[-1]}
+        ledger.update(name, seconds=round(time.monotonic() - started), **result)
+        tune.report({"checks": _LAST, **result, **result["dev"]})  # type: ignore[dict-item]
+
+    # The trial's driver only waits. If it held a CPU, its workers might never get theirs.
+    driver = tune.PlacementGroupFactory([{"CPU": 0, "memory": 1e6}])
+    scratch = ledger.run.folder / "ray-tune"
+    with mock.patch.dict(os.environ, _TUNE_SETTINGS):
+        tune.Tuner(
+            tune.with_resources(trial, driver),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                scheduler=ASHAScheduler("checks", "joint", "max", _LAST, reduction_factor=2),
+                num_samples=searcher.remaining,
+                max_concurrent_trials=at_once,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch.path,
+                storage_filesystem=scratch.filesystem,
+                verbose=0,
+                callbacks=[Recorder(ledger, changed)],
+            ),
+        ).fit()
+    scratch.remove()
+
+
+@contextlib.contextmanager
+def _live(ledger: Ledger) -> Iterator[Callable[[Trial], None]]:
+    """A table that redraws itself on a terminal, and a line for each event in a log."""
+    live = Live(console=console(stderr=True), transient=True, auto_refresh=False)
+
+    def changed(trial: Trial) -> None:
+        ledger.write_table()
+        if trial["status"] != "running":
+            tidy(ledger.folder(trial["name"]))
+        if sys.stderr.isatty():
+            live.update(leaderboard(ledger.trials()), refresh=True)
+        else:
+            score = f"joint {trial['dev']['joint']:.1f}" if trial["dev"] else trial["error"]
+            note(f"{trial['name']} {trial['status']}: {score or changes(trial)}")
+
+    with live if sys.stderr.isatty() else contextlib.nullcontext():
+        yield changed
+
+
+def _crown(
+    search: Search, ledger: Ledger, capacity: Capacity, workers: int, clock: Clock, speedup: float
+) -> None:
+    """Train the best trial's settings for as much of the full schedule as there is time for."""
+    run, best = ledger.run, ledger.trials()[0]
+    ledger.write_table()
+    if best["status"] not in ("finished", "cut"):
+        error = next((trial["error"] for trial in ledger.trials() if trial["error"]), "")
+        raise RaytstError(f"no trial finished, so there is no model. One failed with: {error}")
+    space = next(space for space in search.spaces if space.method == best["method"])
+    full = space.settings(best["values"])
+    config = {"method": space.method, **full.model_dump(exclude_defaults=True), **best["values"]}
+    (run.folder / BEST).write_bytes(yaml.safe_dump(config, sort_keys=False).encode())
+
+    folder, decided = ledger.folder(best["name"]), run.folder / "winner.json"
+    if not decided.exists():  # a resumed run must keep the schedule that it began with
+        last = read_history(folder)[-1]
+        needed = last["seconds"] * last["steps"] / last["step"] / search.trial_budget
+        share = min(1.0, 0.8 * math.sqrt(speedup) * (clock.left - _OVERHEAD) / max(1.0, needed))
+        decided.write_json({"trial": best["name"], "budget": share})
+    share = decided.read_json()["budget"]
+    if share < 1:
+        warn(
+            f"the time budget leaves the winner {max(share, search.trial_budget):.0%} of its "
+            f"schedule at most. For all of it, use: raytst train --config {run.folder / BEST}"
+        )
+    if share <= search.trial_budget:
+        (run.folder / METRICS).write_bytes((folder / METRICS).read_bytes())
+        copy_model(folder / "model", run.model)
+        return
+    note(f"The winner is {best['name']}: {changes(best)}")
+    plan = Plan(run, space.method, space.settings(best["values"], share))
+    train_jobs([Job(plan, run.folder, clock.end - _OVERHEAD / 3)], capacity, workers)
+
+
+def _score_winner(corpus: Corpus, run: Run) -> None:
+    rows = evaluate(corpus, [run.model.uri], Protocol(), baselines=True)
+    rows[0]["system"] = f"{read_card(run.model)[1].method} (winner)"
+    run.scores.write_json(rows)

@@ -1,0 +1,1 @@
+"""Reading users' files, making splits, the named corpora and the demo."""

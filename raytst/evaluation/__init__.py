@@ -1,0 +1,1 @@
+"""Judges, metrics, and the scoring of any system's outputs."""

@@ -1,0 +1,170 @@
+"""Score any number of systems in one way, and say exactly how."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from raytst.corpus.corpus import Corpus
+from raytst.errors import UserError, unknown
+from raytst.evaluation import overlap, pretrained
+from raytst.evaluation.items import Item, System, plain, test_items, with_targets
+from raytst.evaluation.judges import ARCHITECTURES, JudgeData, corpus_judges
+from raytst.evaluation.naturalness import Naturalness
+from raytst.evaluation.scores import (
+    RESAMPLES,
+    Statistics,
+    StyleJudge,
+    collapses,
+    distinct_share,
+    paired_p_value,
+    resampled,
+    statistics,
+    totals,
+)
+from raytst.storage import Location, PathLike
+
+EXTRAS = ("naturalness", "overlap", "meteor", "embedding", "bertscore")
+COPY, HUMAN = "(copy the input)", "(human reference)"
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The choices that decide the figures."""
+
+    judge: str = "bilstm"
+    metrics: Collection[str] = ()
+    language_model: str | None = None
+    encoder: str = "FacebookAI/roberta-base"
+    vectors: PathLike | None = None
+    source: str | None = None
+    to: str | None = None
+    strength: float | None = None
+
+
+def evaluate(
+    corpus: Corpus, paths: Sequence[PathLike], protocol: Protocol, baselines: bool = False
+) -> list[dict[str, Any]]:
+    """One row for each system. Each is tested against the first."""
+    for name in protocol.metrics:
+        if name not in (*EXTRAS, "all"):
+            raise unknown("metric", name, (*EXTRAS, "all"))
+    if not paths:
+        raise UserError("there is nothing to score. Give a model, or the prefix of some outputs.")
+    systems = [System(path, corpus, protocol.to) for path in paths]
+    data = JudgeData(corpus)
+    items = test_items(corpus, data.styles, protocol.source, protocol.to)
+    entries = [(s.name, items, s.outputs(items, protocol.strength)) for s in systems]
+    if baselines:
+        entries.append((COPY, items, [item.text for item in items]))
+    if baselines and items[0].references:
+        others = [replace(item, references=item.references[1:]) for item in items]
+        entries.append((HUMAN, others, [item.references[0] for item in items]))
+
+    evaluator = Evaluator(corpus, data, protocol)
+    evaluator.signature |= {"sentences": len(items), "references": len(items[0].references)}
+    rows, first = [], None
+    for name, sources, outputs in entries:
+        row, samples = evaluator.score(sources, outputs)
+        tests = {
+            metric: round(paired_p_value(samples[metric], first[metric]), 4)
+            for metric in samples
+            if first and metric in first
+        }
+        if name == HUMAN:  # it has one reference fewer, so those scores do not pair up
+            tests = {m: p for m, p in tests.items() if "ref_" not in m and "bertscore" not in m}
+        first = first or samples
+        warnings = [] if name in (COPY, HUMAN) else list(collapses(row))
+        rows.append({"system": name, **row, "p_values": tests, "warnings": warnings})
+    return [row | {"signature": evaluator.signature} for row in rows]
+
+
+class Evaluator:
+    def __init__(self, corpus: Corpus, data: JudgeData, protocol: Protocol) -> None:
+        self.signature: dict[str, Any] = {"judge": protocol.judge}
+        self._measures: list[Callable[[Sequence[Item], list[str]], Statistics]] = []
+        wanted = EXTRAS if "all" in protocol.metrics else protocol.metrics
+        self._add_measures(wanted, protocol)
+
+        held = [row for row in corpus.rows() if row.split != "train"]
+        self._judge: StyleJudge | None = None
+        if protocol.judge not in ARCHITECTURES:
+            dev = with_targets((row for row in held if row.split == "dev"), data.styles)
+            self._judge = pretrained.PretrainedJudge(protocol.judge, data.styles, dev)
+        self._judges = corpus_judges(data, "bilstm" if self._judge else protocol.judge)
+        self._judge = self._judge or self._judges.styles_of
+        if "naturalness" in wanted:
+            natural = Naturalness(data, self._judges)
+            self._measures.append(lambda _, outputs: {"naturalness": natural(outputs)})
+            self.signature["naturalness"] = (
+                f"own classifier, {natural.dev_accuracy:.1f}% on dev; does not compare with "
+                "the papers' figures"
+            )
+
+        test = [row for row in held if row.split == "test"]
+        verdicts = self._judge([row.text for row in test], [row.context for row in test])
+        right = [verdict == row.style for verdict, row in zip(verdicts, test, strict=True)]
+        self.signature |= {
+            "judge_test_accuracy": round(100 * sum(right) / len(right), 2),
+            "judge_data": data.key,
+            "language_model": "5-gram Kneser-Ney",
+            "tokeniser": "raytst, lower-cased",
+            "resamples": RESAMPLES,
+            "versions": {name: version(name) for name in ("raytst", "sacrebleu", "torch")},
+        }
+
+    def _add_measures(self, wanted: Collection[str], protocol: Protocol) -> None:
+        def sources(items: Sequence[Item]) -> list[str]:
+            return [plain(item.text) for item in items]
+
+        add = self._measures.append
+        self._meteor = overlap.Meteor() if "meteor" in wanted else None
+        if "overlap" in wanted:
+            add(lambda items, outputs: overlap.rouge_and_cider(outputs, sources(items)))
+        if "embedding" in wanted:
+            vectors: overlap.Vectors = (
+                overlap.vectors_from_file(Location.of(protocol.vectors))
+                if protocol.vectors
+                else pretrained.EncoderVectors(protocol.encoder)
+            )
+            add(lambda items, out: overlap.embedding_similarities(out, sources(items), vectors))
+            self.signature["vectors"] = str(protocol.vectors or protocol.encoder)
+        if "bertscore" in wanted:
+            bert = pretrained.BertScore(protocol.encoder)
+            self.signature["bertscore"] = f"{protocol.encoder}, layer {bert.layers}"
+
+            def against(item: Item) -> list[str]:
+                return [plain(text) for text in item.references or (item.text,)]
+
+            add(lambda items, outputs: bert(outputs, [against(item) for item in items]))
+        if protocol.language_model:
+            model = pretrained.PretrainedLanguageModel(protocol.language_model)
+            add(lambda _, outputs: {"pretrained_perplexity": model(outputs)})
+            self.signature["pretrained_language_model"] = protocol.language_model
+
+    def score(
+        self, items: Sequence[Item], outputs: Sequence[str]
+    ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The scores, and their bootstrap samples."""
+        stats = statistics(items, outputs, self._judges, self._judge)
+        alike = [plain(output) for output in outputs]
+        for measure in self._measures:
+            stats |= measure(items, alike)
+        scores = totals(stats) | {"distinct": distinct_share(items, outputs)}
+        if self._meteor:
+            scores["meteor"] = self._meteor(alike, [plain(item.text) for item in items])
+        samples = resampled(stats)
+        directions = np.array([f"{item.style} -> {item.target}" for item in items])
+        row: dict[str, Any] = {name: round(value, 3) for name, value in scores.items()}
+        row |= {name: row.get(name) for name in ("ref_bleu", "sentence_ref_bleu")}
+        row["directions"] = {
+            str(name): round(float(stats["accuracy"][directions == name].mean()), 3)
+            for name in np.unique(directions)
+        }
+        row["intervals"] = {
+            name: np.percentile(values, [2.5, 97.5]).round(3).tolist()
+            for name, values in samples.items()
+        }
+        return row, samples

@@ -1,0 +1,148 @@
+"""A style classifier and a language model, trained on the corpus and seen by no method."""
+
+import hashlib
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+
+from raytst.console import note, progress_bars
+from raytst.corpus.corpus import Corpus
+from raytst.corpus.sources import Row
+from raytst.corpus.splits import text_key
+from raytst.networks.classifier import Classifier, ClassifierSpec
+from raytst.networks.ngram import KneserNey
+from raytst.storage import Location, cache_folder, digest
+from raytst.text.tokens import words
+from raytst.text.vocabulary import MASK, SEPARATOR, UNKNOWN, Vocabulary
+from raytst.training.classifier import train_classifier
+from raytst.training.examples import Examples
+from raytst.training.state import snapshot
+
+# Seeds beyond the range of any helper's, so that no judge is ever a method's own classifier.
+ARCHITECTURES = {
+    "bilstm": ClassifierSpec("lstm", True, 64, seed=2**32),
+    "bigru": ClassifierSpec("gru", True, 64, seed=2**32 + 1),
+}
+DEV_JUDGE = ClassifierSpec("lstm", True, 64, seed=2**32 + 2)
+MOST_ROWS = 500_000  # that a judge learns from
+MOST_TOKENS = 256  # of each training row that a judge learns from
+_VERSION = 1  # of the cache
+
+
+@dataclass
+class Judges:
+    vocabulary: Vocabulary
+    styles: list[str]  # in the order of the classifier's outputs
+    classifier: Classifier
+    language_model: KneserNey
+
+    def encode(self, text: str, context: str = "") -> list[int]:
+        prefix = [*self.vocabulary.encode(words(context)), SEPARATOR] if context.strip() else []
+        return prefix + self.vocabulary.encode(words(text))
+
+    def styles_of(self, texts: Sequence[str], contexts: Sequence[str]) -> list[str]:
+        rows = [self.encode(*pair) or [UNKNOWN] for pair in zip(texts, contexts, strict=True)]
+        return [self.styles[index] for index in self.classifier.probabilities(rows).argmax(-1)]
+
+    def surprise(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, 2]: each text's negative log-probability, and its number of tokens."""
+        # UNKNOWN is common in training, and gibberish must not borrow its probability.
+        rows = [[MASK if id_ == UNKNOWN else id_ for id_ in self.encode(text)] for text in texts]
+        nats = -self.language_model.log_probabilities(rows)
+        return np.stack([nats, [len(row) + 1 for row in rows]], 1)
+
+
+def fit_language_model(train: Examples) -> KneserNey:
+    every = -(-len(train) // MOST_ROWS)
+    spans = zip((train.starts[:-1] + train.offsets)[::every], train.starts[1:][::every], strict=True)
+    return KneserNey.fit([train.ids[start:end].tolist() for start, end in spans])
+
+
+def save_classifier(classifier: Classifier, dev: dict[str, float], folder: Location) -> None:
+    (folder / "classifier.safetensors").write_bytes(safetensors.torch.save(snapshot(classifier)))
+    size = [classifier.embedding.num_embeddings, classifier.output.out_features]
+    (folder / "classifier.json").write_json(
+        {"spec": asdict(classifier.spec), "size": size, "dev": dev}
+    )
+
+
+def load_classifier(folder: Location) -> Classifier:
+    card = (folder / "classifier.json").read_json()
+    classifier = Classifier(ClassifierSpec(**card["spec"]), *card["size"])
+    weights = safetensors.torch.load((folder / "classifier.safetensors").read_bytes())
+    classifier.load_state_dict(weights)
+    return classifier.eval().requires_grad_(False)
+
+
+def save_language_model(model: KneserNey, folder: Location) -> None:
+    (folder / "ngrams.safetensors").write_bytes(safetensors.numpy.save(model.tables))
+
+
+def load_language_model(folder: Location) -> KneserNey:
+    return KneserNey(safetensors.numpy.load((folder / "ngrams.safetensors").read_bytes()))
+
+
+class JudgeData:
+    """A corpus's train and dev rows, in an order that owes nothing to the styles' names."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        corpus.check_trainable()
+        sums: dict[str, int] = defaultdict(int)
+
+        def key(row: Row) -> tuple[bool, int]:
+            content = repr((row.split, row.context, row.text)).encode()
+            sums[row.style] += int.from_bytes(hashlib.sha1(content).digest(), "big")
+            return row.split == "train", text_key(row.text)
+
+        rows = heapq.nsmallest(MOST_ROWS, (r for r in corpus.rows() if r.split != "test"), key)
+        self.styles = sorted(sums, key=sums.__getitem__)
+        self.key = digest(_VERSION, sorted(sums.values()))
+        self._rows = rows
+
+    def folder(self, *parts: Any) -> Location:
+        return Location.of(cache_folder() / "judges" / f"{self.key}-{digest(*parts)}")
+
+    def encoded(self) -> tuple[Vocabulary, Examples, Examples]:
+        """The vocabulary, the training examples and the dev examples."""
+        rows = sorted(
+            (text_key(r.text), words(r.context), words(r.text), self.styles.index(r.style), r.split)
+            for r in self._rows
+        )
+        counts = Counter(word for r in rows if r[4] == "train" for word in (*r[1], *r[2]))
+        vocabulary = Vocabulary.from_counts(counts, min_count=2, limit=30_000)
+
+        def examples(split: str) -> Examples:
+            chosen = [row for row in rows if row[4] == split]
+            prefixes = [
+                [*vocabulary.encode(r[1][-MOST_TOKENS:]), SEPARATOR] if r[1] else [] for r in chosen
+            ]
+            texts = [vocabulary.encode(row[2][:MOST_TOKENS]) or [UNKNOWN] for row in chosen]
+            ids = [prefix + text for prefix, text in zip(prefixes, texts, strict=True)]
+            return Examples.of(ids, [row[3] for row in chosen], [len(p) for p in prefixes])
+
+        return vocabulary, examples("train"), examples("dev")
+
+
+def corpus_judges(data: JudgeData, architecture: str) -> Judges:
+    """From the cache, or trained now and cached."""
+    spec = ARCHITECTURES[architecture]
+    folder = data.folder(asdict(spec))
+    if not folder.exists():
+        note("Training this corpus's judges. They are cached for next time.")
+        vocabulary, train, dev = data.encoded()
+        with progress_bars() as show:
+            classifier, scores = train_classifier(
+                spec, len(vocabulary), train, dev, lambda _, *steps: show("judge", *steps)
+            )
+        with folder.staged(shared=True) as draft:
+            save_classifier(classifier, scores, Location.of(draft))
+            save_language_model(fit_language_model(train), Location.of(draft))
+            Location.of(draft / "vocabulary.json").write_json(vocabulary.words)
+    vocabulary = Vocabulary((folder / "vocabulary.json").read_json())
+    return Judges(vocabulary, data.styles, load_classifier(folder), load_language_model(folder))

@@ -1,0 +1,59 @@
+"""Naturalness in the manner of Mir et al. 2019: a classifier that tells people from machines.
+
+Theirs learnt from three systems' outputs and is not available. This one learns from corpus
+sentences spoilt as such systems spoil them, so it favours no system that it is asked to judge.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from raytst.console import progress_bars
+from raytst.evaluation.judges import JudgeData, Judges, load_classifier, save_classifier
+from raytst.networks.classifier import ClassifierSpec
+from raytst.storage import Location
+from raytst.text.vocabulary import UNKNOWN
+from raytst.training.classifier import train_classifier
+from raytst.training.examples import Examples
+
+_SPEC = ClassifierSpec("lstm", True, 64, seed=2**32 + 3)
+
+
+class Naturalness:
+    def __init__(self, data: JudgeData, judges: Judges) -> None:
+        folder = data.folder("naturalness", asdict(_SPEC))
+        if not folder.exists():
+            vocabulary, train, dev = data.encoded()
+            with progress_bars() as show:
+                classifier, scores = train_classifier(
+                    _SPEC,
+                    len(vocabulary),
+                    _with_spoilt(train),
+                    _with_spoilt(dev),
+                    lambda _, *steps: show("naturalness judge", *steps),
+                )
+            with folder.staged(shared=True) as draft:
+                save_classifier(classifier, scores, Location.of(draft))
+        self._judges, self._classifier = judges, load_classifier(folder)
+        self.dev_accuracy: float = (folder / "classifier.json").read_json()["dev"]["accuracy"]
+
+    def __call__(self, outputs: Sequence[str]) -> np.ndarray:
+        """The probability that a person wrote each output."""
+        rows = [self._judges.encode(output) for output in outputs]
+        human = self._classifier.probabilities([row or [UNKNOWN] for row in rows])[:, 1]
+        scores: np.ndarray = human.double().numpy() * [bool(row) for row in rows]
+        return scores
+
+
+def _with_spoilt(examples: Examples) -> Examples:
+    random = np.random.default_rng(0)
+    real = [row[start:] for row, start in zip(examples.rows(), examples.offsets, strict=True)]
+    spoilt = []
+    for row in map(list, real):
+        for _ in range(random.integers(1, 4)):
+            at, other = random.integers(len(row)), int(random.choice(examples.ids))
+            changes = ([other], [other], [row[at], other], [row[at]] * 2, [] if row[1:] else [other])
+            row[at : at + 1] = changes[random.integers(len(changes))]
+        spoilt.append(row)
+    return Examples.of(spoilt + real, [0] * len(spoilt) + [1] * len(real))

@@ -1,0 +1,134 @@
+"""The default metrics. Each is a function of sums over sentences, so it can be resampled."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sacrebleu.metrics import BLEU
+
+from raytst.evaluation.items import Item, plain
+from raytst.evaluation.judges import Judges
+
+RESAMPLES = 1000
+Statistics = dict[str, np.ndarray]  # each [sentences] or [sentences, numbers]
+StyleJudge = Callable[[Sequence[str], Sequence[str]], list[str]]
+
+_BLEU = BLEU(tokenize="none", effective_order=True, force=True)
+
+
+def bleu_counts(output: str, references: Sequence[str]) -> list[int]:
+    """Matches and totals for 1- to 4-grams, then the two lengths."""
+    score = _BLEU.sentence_score(output, references)
+    return [*score.counts, *score.totals, score.sys_len, score.ref_len]
+
+
+def corpus_bleu(counts: Sequence[float]) -> float:
+    whole = [round(count) for count in counts]
+    return BLEU.compute_bleu(whole[:4], whole[4:8], whole[8], whole[9], "exp").score
+
+
+def sentence_bleu(counts: Sequence[int]) -> float:
+    """Smoothed as in RACoLN's code (NLTK's method 1): an order with no match counts 0.1."""
+    totals = [max(1, total) for total in counts[4:8]]
+    return BLEU.compute_bleu(list(counts[:4]), totals, counts[8], counts[9], "floor", 0.1).score
+
+
+def is_repetitive(output: str, source: str) -> bool:
+    """Whether a word or phrase stands three times running, and did not in the source."""
+
+    def stutters(tokens: list[str]) -> bool:
+        return any(
+            tokens[i : i + n] * 3 == tokens[i : i + 3 * n] and tokens[i][0].isalpha()
+            for n in (1, 2, 3)
+            for i in range(len(tokens) - 3 * n + 1)
+        )
+
+    return stutters(output.split()) and not stutters(source.split())
+
+
+def statistics(
+    items: Sequence[Item], outputs: Sequence[str], judges: Judges, judge: StyleJudge | None = None
+) -> Statistics:
+    verdicts = (judge or judges.styles_of)(outputs, [item.context for item in items])
+    ours, theirs = [plain(item.text) for item in items], [plain(output) for output in outputs]
+    pairs = list(zip(theirs, ours, strict=True))
+    success = np.array(
+        [v == i.target and bool(o) for v, i, o in zip(verdicts, items, theirs, strict=True)]
+    )
+    own = [bleu_counts(output, [source]) for output, source in pairs]
+    content = np.array([sentence_bleu(counts) for counts in own])
+    after, before = judges.surprise(outputs), judges.surprise([item.text for item in items])
+    # The source's perplexity over the output's: being more predictable than it earns nothing.
+    fluency = np.exp(np.minimum(0, before[:, 0] / before[:, 1] - after[:, 0] / after[:, 1]))
+    result = {
+        "accuracy": 100.0 * success,
+        "self_bleu": np.array(own),
+        "sentence_self_bleu": content,
+        "perplexity": after,
+        "joint": success * content * fluency,
+        "copies": 100.0 * np.array([output == source for output, source in pairs]),
+        "empty": 100.0 * np.array([not output for output in theirs]),
+        "repetitive": 100.0 * np.array([is_repetitive(*pair) for pair in pairs]),
+    }
+    if items[0].references:
+        human = [
+            bleu_counts(output, [plain(reference) for reference in item.references])
+            for output, item in zip(theirs, items, strict=True)
+        ]
+        result["ref_bleu"] = np.array(human)
+        result["sentence_ref_bleu"] = np.array([sentence_bleu(counts) for counts in human])
+    return result
+
+
+def totals(stats: Statistics, weights: np.ndarray | None = None) -> dict[str, float]:
+    """The scores of a set of sentences, each counted `weights` times."""
+    weights = np.ones(len(stats["accuracy"])) if weights is None else weights
+    scores = {}
+    for name, values in stats.items():
+        summed = weights @ values
+        if values.ndim == 1:
+            scores[name] = float(summed / weights.sum())
+        elif name.endswith("perplexity"):
+            scores[name] = math.exp(summed[0] / max(1, summed[1]))
+        else:
+            scores[name] = corpus_bleu(summed.tolist())
+    scores["g_score"] = math.sqrt(scores["accuracy"] * scores["self_bleu"])
+    if "naturalness" in scores:
+        scores["mean"] = (scores["accuracy"] + scores["self_bleu"] + 100 * scores["naturalness"]) / 3
+    return scores
+
+
+def resampled(stats: Statistics) -> dict[str, np.ndarray]:
+    """Every score on bootstrap samples. All systems get the same samples, so they pair up."""
+    size, random = len(stats["accuracy"]), np.random.default_rng(0)
+    draws = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
+    samples = [totals(stats, weights.astype(float)) for weights in draws]
+    return {name: np.array([sample[name] for sample in samples]) for name in samples[0]}
+
+
+def paired_p_value(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Two-sided: how often the difference between paired samples falls on its rarer side."""
+    rarer = min(np.count_nonzero(ours <= theirs), np.count_nonzero(ours >= theirs))
+    return min(1.0, 2 * (int(rarer) + 1) / (len(ours) + 1))
+
+
+def distinct_share(items: Sequence[Item], outputs: Sequence[str]) -> float:
+    return min(100.0, 100 * len(set(outputs)) / len({item.text for item in items}))
+
+
+def collapses(scores: Mapping[str, Any]) -> Iterator[str]:
+    if scores["copies"] > 50:
+        yield f"mostly copies its input ({scores['copies']:.0f}% of outputs)"
+    if scores["empty"] > 10:
+        yield f"writes nothing for {scores['empty']:.0f}% of inputs"
+    if scores["repetitive"] > 10:
+        yield f"repeats itself in {scores['repetitive']:.0f}% of outputs"
+    if scores["distinct"] < 30:
+        yield f"gives the same few outputs (only {scores['distinct']:.0f}% are distinct)"
+
+
+def quick_scores(items: Sequence[Item], outputs: Sequence[str], judges: Judges) -> dict[str, float]:
+    scores = totals(statistics(items, outputs, judges))
+    scores["distinct"] = distinct_share(items, outputs)
+    return {name: round(value, 2) for name, value in scores.items()}

@@ -1,0 +1,1 @@
+"""Rewriting whole files, as streams."""

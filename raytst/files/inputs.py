@@ -1,0 +1,99 @@
+"""What is to be rewritten: arguments, standard input, lines of text, or a table."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from raytst.console import note
+from raytst.corpus.columns import Columns
+from raytst.corpus.lines import TextFile, bare, numbered_lines
+from raytst.corpus.sources import Options, fitted
+from raytst.corpus.tables import TABLE_KINDS, Table, cell_text, kind_of, open_table
+from raytst.errors import UserError
+from raytst.storage import Location
+
+CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 1_000_000
+
+
+class Record(NamedTuple):
+    text: str
+    context: str
+    cells: Sequence[Any] = ()  # of its row in a table
+    ending: str = "\n"  # of its line in a text file
+
+
+@dataclass(frozen=True)
+class Input:
+    records: Callable[[], Iterator[Record]]
+    file: Location | None = None
+    table: Table | None = None
+    interactive: bool = False
+
+    def chunks(self) -> Iterator[list[Record]]:
+        """Bounded lists of records. A person at a keyboard gets each line answered at once."""
+        chunk, size = [], 0
+        for record in self.records():
+            chunk.append(record)
+            size += len(record.text) + len(record.context)
+            if self.interactive or len(chunk) == CHUNK_ROWS or size > CHUNK_CHARACTERS:
+                yield chunk
+                chunk, size = [], 0
+        if chunk:
+            yield chunk
+
+
+def open_input(
+    texts: Sequence[str] | None,
+    path: str | None,
+    text_column: str | None = None,
+    context_column: str | None = None,
+    context: str = "",
+) -> Input:
+    if texts and path:
+        raise UserError("there is both TEXT and --input. Give one of them.")
+    file = Location.of(path) if path and path != "-" else None
+    if file and (text_column or context_column or kind_of(file) in TABLE_KINDS):
+        return _table(file, Options(text_column, context_column=context_column), context)
+    if text_column or context_column:
+        raise UserError("--text-column and --context-column need a table. Give one with --input.")
+    if texts:
+        return Input(lambda: (Record(text, context) for text in texts))
+    if file and not file.exists():
+        raise UserError(f"{file}: does not exist. Check --input.")
+
+    def records() -> Iterator[Record]:
+        for line in TextFile(file) if file else _standard_input():
+            text = bare(line)
+            yield Record(text, context, ending="\r\n" if line.endswith("\r\n") else "\n")
+
+    return Input(records, file, interactive=not file and sys.stdin.isatty())
+
+
+def _standard_input() -> Iterator[str]:
+    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "raytst-1252", "\n")
+    return numbered_lines(stream, "standard input")
+
+
+def _table(file: Location, options: Options, context: str) -> Input:
+    table = open_table(file, options.columns, labelled=False)
+    columns = Columns(table)
+    beside = [columns.named(options.context_column)] if options.context_column else []
+    texts = columns.text(options.text_column, beside)
+    if table.title_rows:
+        note(f"{file}: {table.title_rows} title rows above the header are left out")
+
+    def records() -> Iterator[Record]:
+        for line, raw in table.rows():
+            cells = fitted(table, raw, texts[0])
+            if cells is None:
+                raise UserError(
+                    f"{file}, line {line}: has {len(raw)} cells for {len(table.columns)} columns. "
+                    "Put quotes around the text that holds the separator."
+                )
+            text = " ".join(cell_text(cells[column]) for column in texts)
+            yield Record(text, cell_text(cells[beside[0]]) if beside else context, cells)
+
+    return Input(records, file, table)

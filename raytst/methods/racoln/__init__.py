@@ -1,0 +1,1 @@
+"""RACoLN: Reverse Attention and Conditional Layer Normalization (Lee et al. 2021)."""

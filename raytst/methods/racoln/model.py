@@ -1,0 +1,162 @@
+"""RACoLN's encoder, stylizer and decoder (section 3)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from raytst.methods.racoln.settings import RacolnSettings
+from raytst.networks.batch import within
+from raytst.networks.layers import Recurrent, masked_softmax
+
+_REACH = 6  # distances beyond this share one attention bias
+
+
+def tempered(scores: Tensor, text: Tensor, tau: float) -> Tensor:
+    """The marker's attention at temperature τ (eq. 2), from its attention at 1."""
+    return masked_softmax(scores.clamp(min=1e-30).log() / tau, text)
+
+
+def reverse_attention(embedded: Tensor, attention: Tensor) -> Tensor:
+    """Shrink each word by its share of the style (eq. 5-6)."""
+    return (1 - attention)[..., None] * embedded
+
+
+class Source(NamedTuple):
+    """An encoded sentence. The paper's decoder reads `content` alone."""
+
+    content: Tensor  # z_x: [batch, content_width]
+    states: Tensor  # [batch, time, 2 * content_width]
+    ids: Tensor  # [batch, time]
+    lengths: Tensor  # [batch]
+    attention: Tensor  # [batch, time], the marker's
+
+
+class Encoder(nn.Module):
+    def __init__(self, settings: RacolnSettings) -> None:
+        super().__init__()
+        self.recurrent = Recurrent("gru", settings.embedding, settings.content_width, True)
+
+    def forward(self, embedded: Tensor, attention: Tensor, ids: Tensor, lengths: Tensor) -> Source:
+        """Eq. 7. The two directions' last states are summed."""
+        states = self.recurrent(reverse_attention(embedded, attention), lengths)
+        forward, backward = states.chunk(2, -1)
+        last = forward[torch.arange(len(states), device=states.device), lengths - 1]
+        return Source(last + backward[:, 0], states, ids, lengths, attention)
+
+
+class Stylizer(nn.Module):
+    """Conditional layer normalisation of the content (eq. 8-10)."""
+
+    def __init__(self, settings: RacolnSettings, styles: int) -> None:
+        super().__init__()
+        self.shrink = nn.Linear(settings.content_width, settings.style_width)
+        self.gain = nn.Parameter(torch.ones(styles, settings.style_width))
+        self.bias = nn.Parameter(0.5 * torch.randn(styles, settings.style_width))
+
+    def forward(self, content: Tensor, styles: Tensor) -> Tensor:
+        shrunk = self.shrink(content.detach())  # no signal about style may reach z_x
+        normal = functional.layer_norm(shrunk, shrunk.shape[-1:])
+        return self.gain[styles] * normal + self.bias[styles]
+
+
+class StyleEmbedding(nn.Module):
+    """What stands in for the stylizer in the ablation: the same vector for any content."""
+
+    def __init__(self, settings: RacolnSettings, styles: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.randn(styles, settings.style_width))
+
+    def forward(self, content: Tensor, styles: Tensor) -> Tensor:
+        return self.vectors[styles]
+
+
+class Prediction(NamedTuple):
+    """A distribution over words at each step: some generated, and some copied from the source."""
+
+    generated: Tensor  # [batch, steps, output words]
+    copied: Tensor | None = None  # [batch, steps, time]
+
+    def of(self, wanted: Tensor, source: Source) -> Tensor:
+        """The probability of each of `wanted`: [batch, steps]."""
+        known = self.generated.size(-1)
+        chance = self.generated.gather(2, wanted.clamp(max=known - 1)[..., None])[..., 0]
+        if self.copied is None:
+            return chance
+        same = wanted[..., None] == source.ids[:, None]
+        return chance * (wanted < known) + (self.copied * same).sum(-1)
+
+    def embedded(self, table: Tensor, source: Source) -> Tensor:
+        """Soft sampling (section 3.5): the expected embedding at each step."""
+        mixture = self.generated @ table[: self.generated.size(-1)]
+        if self.copied is None:
+            return mixture
+        return mixture + self.copied @ functional.embedding(source.ids, table)
+
+    def last(self, words: int, source: Source) -> Tensor:
+        """The last step's probability of every word: [batch, words]."""
+        chances = functional.pad(self.generated[:, -1], (0, words - self.generated.size(-1)))
+        if self.copied is None:
+            return chances
+        return chances.scatter_add(1, source.ids, self.copied[:, -1])
+
+
+class Decoder(nn.Module):
+    """One GRU layer that starts from z_x and z_s joined (eq. 11)."""
+
+    def __init__(self, settings: RacolnSettings, words: int) -> None:
+        super().__init__()
+        width = settings.content_width + settings.style_width
+        inputs = settings.embedding + settings.style_width * settings.pointer
+        self.recurrent = nn.GRU(inputs, width, batch_first=True)
+        self.output = Pointer(settings, words) if settings.pointer else nn.Linear(width, words)
+
+    def forward(
+        self,
+        embedded: Tensor,
+        source: Source,
+        style: Tensor,
+        table: Tensor,
+        state: Tensor | None = None,
+        position: int = 0,
+    ) -> tuple[Prediction, Tensor]:
+        """Read some steps, from `state` if given. Returns what follows each, and the new state."""
+        if state is None:
+            state = torch.cat([source.content, style], -1)[None].to(embedded.dtype)
+        if not isinstance(self.output, Pointer):
+            states, state = self.recurrent(embedded, state)
+            return Prediction(self.output(states).float().softmax(-1)), state
+        style = style[:, None].expand(-1, embedded.size(1), -1)
+        states, state = self.recurrent(torch.cat([embedded, style], -1), state)
+        return self.output(states, source, style, table, position), state
+
+
+class Pointer(nn.Module):
+    """The `fast` preset's output layer: attend to the source, then copy from it or generate."""
+
+    def __init__(self, settings: RacolnSettings, words: int) -> None:
+        super().__init__()
+        width, memory = settings.content_width + settings.style_width, 2 * settings.content_width
+        self.query = nn.Linear(width, memory, bias=False)
+        self.distance_bias = nn.Parameter(-torch.arange(-_REACH, _REACH + 1.0).abs())
+        self.mix = nn.Linear(width + memory + settings.style_width, 2 * settings.embedding)
+        self.gate = nn.Linear(2 * settings.embedding, 1)
+        self.output = nn.Linear(2 * settings.embedding, settings.embedding)
+        self.bias = nn.Parameter(torch.zeros(min(words, settings.output_words)))
+
+    def forward(
+        self, states: Tensor, source: Source, style: Tensor, table: Tensor, position: int
+    ) -> Prediction:
+        steps, time = states.size(1), source.states.size(1)
+        now = torch.arange(position, position + steps, device=states.device)
+        distance = (torch.arange(time, device=states.device) - now[:, None]).clamp(-_REACH, _REACH)
+        energies = self.query(states) @ source.states.transpose(1, 2) / 4  # [batch, steps, time]
+        energies = energies + self.distance_bias[distance + _REACH]
+        attention = masked_softmax(energies, within(source.lengths, time)[:, None])
+        mixed = self.mix(torch.cat([states, attention @ source.states, style], -1)).relu()
+        # Reverse attention holds here too: the more style a word has, the less it can be copied.
+        copied = self.gate(mixed).float().sigmoid() * attention * (1 - source.attention[:, None])
+        logits = functional.linear(self.output(mixed), table[: len(self.bias)], self.bias)
+        rest = (1 - copied.sum(-1, keepdim=True)).clamp(min=0)
+        return Prediction(rest * logits.float().softmax(-1), copied)

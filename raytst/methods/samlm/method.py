@@ -1,0 +1,194 @@
+"""SA-MLM's training phases, and rewriting by masking and filling."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, linear
+
+from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.methods.samlm.masking import style_mask
+from raytst.methods.samlm.model import Block, StyleAwareEncoder
+from raytst.methods.samlm.settings import PAPER, SamlmSettings
+from raytst.methods.samlm.variants import Generators
+from raytst.methods.settings import Range
+from raytst.networks.attribution import Attribution
+from raytst.networks.batch import Batch
+from raytst.networks.classifier import ClassifierSpec
+from raytst.text.edits import Splice
+from raytst.text.vocabulary import MASK, Vocabulary
+from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
+
+
+class Samlm(Method[SamlmSettings]):
+    name = "samlm"
+    settings_type = SamlmSettings
+    paper = PAPER
+    search_space = {"lambda_eps": Range(0.0, 3.0)}
+    banned: Tensor
+
+    def __init__(self, settings: SamlmSettings, vocabulary: Vocabulary, styles: Sequence[str]):
+        super().__init__(settings, vocabulary, styles)
+        if settings.variant == "encoder":
+            self.encoder = StyleAwareEncoder(settings, len(vocabulary), len(styles))
+            self.head = nn.Linear(settings.width, len(styles)) if settings.critic == "head" else None
+        else:
+            self.generators = Generators(settings, vocabulary, len(styles))
+        self.register_buffer("banned", -1e4 * ~torch.tensor(vocabulary.writable), persistent=False)
+
+    @classmethod
+    def helper_specs(cls, settings: SamlmSettings) -> dict[str, ClassifierSpec]:
+        specs = super().helper_specs(settings)
+        diverse = settings.attribution == "explainable_attention"
+        specs["marker"] = replace(
+            specs["marker"],
+            cell="lstm",
+            bidirectional=False,
+            width=2 * settings.classifier_width,
+            lambda_con=settings.lambda_con if diverse else 0.0,
+        )
+        return specs
+
+    @classmethod
+    def attribution(cls, settings: SamlmSettings) -> Attribution:
+        return settings.attribution
+
+    @classmethod
+    def mark(cls, settings: SamlmSettings, scores: Tensor, text: Tensor) -> Tensor:
+        return style_mask(scores, text, text, settings.lambda_eps).float()
+
+    @classmethod
+    def mark_inputs(cls, settings: SamlmSettings) -> dict[str, Any]:
+        return {"lambda_eps": settings.lambda_eps}
+
+    def phases(self, rows: int) -> list[Phase]:
+        settings = self.settings
+        epochs = settings.epochs or scaled_epochs(rows, at_100k=4, most=30)
+        for block in self.modules():
+            if isinstance(block, Block):
+                block.dropout = 0.1 * (epochs > 5) if settings.dropout is None else settings.dropout
+        batch_size = settings.batch_size or scaled_batch_size(rows, 256)
+        finetune = epochs / 20 if settings.finetune_epochs is None else settings.finetune_epochs
+        if settings.variant != "encoder":
+            finetune = 0
+        reconstruct = Phase(
+            "reconstruct",
+            self.losses,
+            [parameter for parameter in self.parameters() if parameter.requires_grad],
+            steps=settings.steps(epochs, rows, batch_size),
+            batch_size=batch_size,
+            learning_rate=settings.learning_rate,
+            validations=2,
+            decay=settings.decay,
+            may_skip_parameters=settings.variant == "ensemble",
+        )
+        if not finetune:
+            return [reconstruct]
+        return [
+            reconstruct,
+            replace(
+                reconstruct,
+                name="fine-tune",
+                losses=partial(self.losses, finetune=True),
+                steps=settings.steps(finetune, rows, batch_size),
+                learning_rate=settings.finetune_rate,
+                clip=settings.finetune_clip,
+                validations=4,
+            ),
+        ]
+
+    def losses(self, batch: Batch, finetune: bool = False) -> dict[str, Loss]:
+        settings = self.settings
+        assert batch.marks is not None
+        marks = batch.marks > 0
+        chance = torch.where(marks, settings.keep_masks, settings.random_masks)
+        masked = (torch.rand_like(chance) < chance) & batch.text
+        ids = batch.ids.masked_fill(masked, MASK)
+        if settings.variant != "encoder":
+            return {"reconstruction": self.generators.loss(ids, batch)}
+
+        at = masked if settings.loss_at == "masks" else batch.text
+        if self.head is None:
+            states = self.encoder(ids, batch.lengths, batch.styles, at)
+        else:
+            everywhere = self.encoder(ids, batch.lengths, batch.styles)[:, 1:]
+            states = everywhere[at]
+        total = cross_entropy(self.encoder.logits(states), batch.ids[at], reduction="sum")
+        losses = {"reconstruction": Loss(total, len(states))}  # section 5.4
+        if self.head is not None:
+            logits = self.head(_mean(everywhere, batch).detach())
+            losses["head"] = Loss(cross_entropy(logits, batch.styles, reduction="sum"), len(batch))
+        if finetune:
+            targets = self.other_styles(batch.styles)
+            play = self._against_guide if self.head is None else self._against_head
+            losses |= play(batch, marks, targets)
+        return losses
+
+    def _against_head(self, batch: Batch, marks: Tensor, targets: Tensor) -> dict[str, Loss]:
+        """Section 5.5: the encoder wants the head to see the target, and the head resists."""
+        assert self.head is not None
+        states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets)
+        mean = _mean(states[:, 1:], batch)
+        fixed = linear(mean, self.head.weight.detach(), self.head.bias.detach())
+        style = cross_entropy(fixed, targets, reduction="sum")
+        resist = cross_entropy(self.head(mean.detach()), batch.styles, reduction="sum")
+        return {
+            "style": Loss(style, len(batch), self.settings.lambda_sta),
+            "adversary": Loss(resist, len(batch)),
+        }
+
+    def _against_guide(self, batch: Batch, marks: Tensor, targets: Tensor) -> dict[str, Loss]:
+        """The frozen guide reads the rewrite, with a mixture of words at each mask."""
+        states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets, marks)
+        mixture = (self.encoder.logits(states) + self.banned).softmax(-1)  # [masks, words]
+        embedded = self.guide.embedding(batch.ids)
+        soft = (mixture @ self.guide.embedding.weight).to(embedded.dtype)
+        logits = self.guide.read(embedded.index_put((marks,), soft), batch.lengths).logits
+        style = cross_entropy(logits, targets, reduction="sum")
+        return {"style": Loss(style, len(batch), self.settings.lambda_sta)}
+
+    def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+        return style_mask(scores, batch.text, batch.text & ~locked, self.settings.lambda_eps)
+
+    def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
+        # Strength 0 triples the baseline of eq. 1, and strength 1 divides it by three.
+        lambda_eps = (1 + self.settings.lambda_eps) * 9 ** (DEFAULT_STRENGTH - strength) - 1
+        masked = style_mask(self.scores(batch), batch.text, batch.text & ~locked, lambda_eps)
+        ids = batch.ids.masked_fill(masked, MASK)
+        if self.settings.variant != "encoder":
+            return self.generators.rewrite(ids, batch, locked)
+
+        ids = self._fill(ids, batch)
+        splices: list[list[Splice]] = [[] for _ in range(len(batch))]
+        changed = ids != batch.ids
+        offsets, words = batch.offsets.tolist(), self.vocabulary.decode(ids[changed].tolist())
+        for (row, column), word in zip(changed.nonzero().tolist(), words, strict=True):
+            place = column - offsets[row]
+            splices[row].append(Splice(place, place + 1, (word,)))
+        return splices
+
+    def _fill(self, ids: Tensor, batch: Batch) -> Tensor:
+        """Fill the masks in rounds, so that later words are chosen knowing the earlier ones."""
+        for rounds_left in range(self.settings.fill_rounds, 0, -1):
+            rows = (ids == MASK).any(1)
+            part, open_ = ids[rows], ids[rows] == MASK
+            if not len(part):
+                break
+            states = self.encoder(part, batch.lengths[rows], batch.styles[rows], open_)
+            logits = self.encoder.logits(states) + self.banned
+            if rounds_left == 1:
+                ids[rows] = part.index_put((open_,), logits.argmax(-1))
+                break
+            sureness, words = logits.softmax(-1).max(-1)
+            order = torch.full_like(part, -1, dtype=sureness.dtype).index_put((open_,), sureness)
+            rank = order.argsort(dim=1, descending=True, stable=True).argsort(1)
+            now = rank < (open_.sum(1, keepdim=True) / rounds_left).ceil()
+            ids[rows] = torch.where(now, part.index_put((open_,), words), part)
+        return ids
+
+
+def _mean(states: Tensor, batch: Batch) -> Tensor:
+    return (states * batch.real[..., None]).sum(1) / batch.lengths[:, None]

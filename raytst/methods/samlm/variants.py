@@ -1,0 +1,65 @@
+"""The two encoder-decoder variants of section 2."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from raytst.methods.samlm.model import Generator
+from raytst.methods.samlm.settings import SamlmSettings
+from raytst.networks.batch import Batch, within
+from raytst.networks.decoding import decode, shifted
+from raytst.text.edits import Splice
+from raytst.text.vocabulary import Vocabulary
+from raytst.training.phase import Loss
+
+
+class Generators(nn.Module):
+    """One generator for all styles (Generational), or one for each (Ensemble)."""
+
+    def __init__(self, settings: SamlmSettings, vocabulary: Vocabulary, styles: int) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        count = styles if settings.variant == "ensemble" else 1
+        self.members = nn.ModuleList(
+            Generator(settings, len(vocabulary), styles) for _ in range(count)
+        )
+
+    def loss(self, masked: Tensor, batch: Batch) -> Loss:
+        totals = []
+        for member, rows in self._shares(batch):
+            part = batch[rows]
+            inputs, wanted = shifted(part.ids, part.lengths)
+            memory = member.encoder(masked[rows], part.lengths, part.styles)
+            real = within(part.lengths + 1, inputs.size(1))
+            logits = member.encoder.logits(member(inputs, memory, part.lengths)[real])
+            totals.append(cross_entropy(logits, wanted[real], reduction="sum"))
+        return Loss(torch.stack(totals).sum(), (batch.lengths + 1).sum())
+
+    def rewrite(self, masked: Tensor, batch: Batch, locked: Tensor) -> list[list[Splice]]:
+        found: dict[int, list[Splice]] = {}
+        for member, rows in self._shares(batch):
+            splices = self._generate(member, masked[rows], batch[rows], locked[rows])
+            found.update(zip(rows.tolist(), splices, strict=True))
+        return [found[row] for row in range(len(batch))]
+
+    def _generate(
+        self, member: Generator, masked: Tensor, batch: Batch, locked: Tensor
+    ) -> list[list[Splice]]:
+        memory = member.encoder(masked, batch.lengths, batch.styles)
+        written: list[Tensor] = []
+
+        def step(last: Tensor) -> Tensor:
+            written.append(last)
+            states = member(torch.stack(written, 1), memory, batch.lengths)
+            return member.encoder.logits(states[:, -1])
+
+        return decode(step, batch, locked, self.vocabulary)
+
+    def _shares(self, batch: Batch) -> Iterator[tuple[Generator, Tensor]]:
+        for index, member in enumerate(self.members):
+            rows = (batch.styles % len(self.members) == index).nonzero()[:, 0]
+            if len(rows):
+                yield cast(Generator, member), rows

@@ -1,0 +1,61 @@
+"""The settings that every method has, and how a user's values are checked."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from raytst.errors import UserError, unknown
+from raytst.training.precision import Precision
+
+
+class Settings(BaseModel):
+    """The defaults are the `fast` preset. None means "scale with the corpus"."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    seed: int = Field(0, ge=0, lt=2**31, description="Seed of the weights and the batches")
+    max_tokens: int = Field(64, ge=8, le=512, description="Longer text is taken in pieces")
+    split_sentences: bool = Field(True, description="Rewrite each sentence of a text by itself")
+    min_count: int = Field(2, ge=1, description="Rarer words are unknown, and never edited")
+    max_words: int = Field(20_000, ge=10, description="Size limit of the vocabulary")
+    classifier_width: int = Field(64, ge=4, description="Hidden size of the helper classifiers")
+    classifier_epochs: float | None = Field(None, gt=0, description="Their epochs")
+    epochs: float | None = Field(None, gt=0, description="Epochs of the main phase")
+    batch_size: int | None = Field(None, ge=1, description="Sentences a step, over all workers")
+    learning_rate: float = Field(2e-3, gt=0, description="Peak learning rate")
+    decay: bool = Field(True, description="Ramp the learning rate up and down")
+    dropout: float | None = Field(None, ge=0, le=0.9, description="Dropout rate")
+    budget: float = Field(1.0, gt=0, description="Multiplies the steps of every phase")
+    max_steps: int | None = Field(None, ge=1, description="Limit on the steps of each phase")
+    precision: Precision = Field("auto", description="Number format of training")
+    dev_rows: int = Field(1000, ge=2, description="Dev sentences scored to choose a checkpoint")
+    checkpoint_every: float = Field(30, ge=0, description="Seconds between checkpoints")
+    attempts: int = Field(3, ge=1, le=8, description="Tries at a sentence, each one stronger")
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown("setting", str(key), cls.model_fields)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = f"setting {first['loc'][0]}={first['input']!r}" if first["loc"] else "settings"
+            raise UserError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+
+    def steps(self, epochs: float, rows: int, batch_size: int) -> int:
+        steps = math.ceil(self.budget * epochs * max(1, rows / batch_size))
+        return min(steps, self.max_steps or steps)
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that a sweep may try for a number."""
+
+    low: float
+    high: float
+    log: bool = False

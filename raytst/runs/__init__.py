@@ -1,0 +1,1 @@
+"""The run folder and its stages: the work that Ray distributes, written without Ray."""

@@ -1,0 +1,153 @@
+"""What a sweep searches, and how it spends its time."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from raytst.errors import UserError, unknown
+from raytst.methods import METHODS, method_named, settings_for
+from raytst.methods.settings import Range, Settings
+from raytst.runs.config import read_config
+from raytst.storage import PathLike
+
+DEFAULT_METHODS = ("samlm", "racoln")
+_DEFAULTS = {"trials": 6, "trial_budget": 0.25, "preset": "fast"}
+
+Dimension = Range | list[Any]
+
+
+@dataclass(frozen=True)
+class Space:
+    """One method's fixed settings, and the dimensions that are searched."""
+
+    method: str
+    base: Settings
+    dimensions: dict[str, Dimension]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: getattr(self.base, name) for name in self.dimensions}
+
+    def settings(self, values: Mapping[str, Any], budget: float = 1.0) -> Settings:
+        merged = self.base.model_dump() | dict(values)
+        return type(self.base).checked(merged | {"budget": merged["budget"] * budget})
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        return all(
+            values[name] in choices
+            if isinstance(choices, list)
+            else values[name] is not None and choices.low <= values[name] <= choices.high
+            for name, choices in self.dimensions.items()
+        )
+
+
+@dataclass(frozen=True)
+class Search:
+    spaces: list[Space]
+    trials: int  # of each method
+    trial_budget: float
+
+    @classmethod
+    def resolve(
+        cls,
+        methods: Sequence[str] | None,
+        flags: Mapping[str, Any],
+        config: PathLike | None,
+        overrides: Mapping[str, Any],
+        implied: Mapping[str, Any],
+    ) -> "Search":
+        """In a config file, a method's name opens a section for that method alone."""
+        values = read_config(config)
+        chosen = {name: values.pop(name, default) for name, default in _DEFAULTS.items()}
+        chosen |= {name: value for name, value in flags.items() if value is not None}
+        trials, budget = chosen["trials"], chosen["trial_budget"]
+        if not isinstance(trials, int) or trials < 1:
+            raise UserError(f"trials must be a whole number from 1, not {trials!r}")
+        if not isinstance(budget, int | float) or not 0 < budget <= 1:
+            raise UserError(f"the trial budget must be above 0 and at most 1, not {budget!r}")
+        filed = values.pop("method", None) or DEFAULT_METHODS
+        names = list(dict.fromkeys(methods or ([filed] if isinstance(filed, str) else filed)))
+        sections = {name: values.pop(name, None) or {} for name in METHODS}
+        known = {key for name in names for key in method_named(name).settings_type.model_fields}
+        for key in (*values, *overrides):
+            if key not in known:
+                raise unknown("setting", str(key), sorted(known))
+
+        spaces = []
+        for name in names:
+            if not isinstance(sections[name], dict):
+                raise UserError(f"{config}: the section {name!r} must map settings to values")
+            fields = method_named(name).settings_type.model_fields
+            shared, flagged = ({k: v for k, v in s.items() if k in fields} for s in (values, overrides))
+            spaces.append(_space(name, chosen["preset"], {**implied, **shared, **sections[name], **flagged}))
+        return cls(spaces, trials, budget)
+
+    def request(self) -> dict[str, Any]:
+        """What a resumed sweep must agree with. It may ask for more trials."""
+        return {
+            "command": "sweep",
+            "methods": [space.method for space in self.spaces],
+            "trial_budget": self.trial_budget,
+            "settings": {space.method: space.base.model_dump() for space in self.spaces},
+            "ranges": [
+                {k: v if isinstance(v, list) else asdict(v) for k, v in space.dimensions.items()}
+                for space in self.spaces
+            ],
+        }
+
+
+def _space(method: str, preset: str, values: dict[str, Any]) -> Space:
+    """A list is a choice, {low, high, log} is a range, and any other value fixes a setting."""
+    fixed = {key: value for key, value in values.items() if not isinstance(value, list | dict)}
+    dimensions: dict[str, Dimension] = {
+        key: range_ for key, range_ in method_named(method).search_space.items() if key not in fixed
+    }
+    for key in values.keys() - fixed.keys():
+        given = values[key]
+        ends = given if isinstance(given, list) else [given.get("low"), given.get("high")]
+        ends = [getattr(settings_for(method, preset, fixed | {key: end}), key) for end in ends]
+        if isinstance(given, list) and given:
+            dimensions[key] = ends
+        elif _is_range(given, ends):
+            dimensions[key] = Range(ends[0], ends[1], bool(given.get("log")))
+        else:
+            raise UserError(
+                f"cannot search {key} over {given!r}. Write a list of choices, or a range such as "
+                "{low: 0.1, high: 1, log: true}. A log range starts above 0."
+            )
+    if not dimensions:
+        raise UserError(f"every setting that {method} searches is fixed. Give one a range.")
+    return Space(method, settings_for(method, preset, fixed), dict(sorted(dimensions.items())))
+
+
+def _is_range(given: Any, ends: list[Any]) -> bool:
+    return (
+        isinstance(given, dict)
+        and given.keys() <= {"low", "high", "log"}
+        and all(type(end) in (int, float) for end in ends)
+        and ends[0] < ends[1]
+        and (ends[0] > 0 or not given.get("log"))
+    )
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The time that is left of a sweep's budget."""
+
+    end: float
+
+    @classmethod
+    def of(cls, minutes: float | None) -> "Clock":
+        if minutes is not None and not minutes > 0:
+            raise UserError(f"the time budget must be above 0 minutes, not {minutes}")
+        return cls(math.inf if minutes is None else time.time() + 60 * minutes)
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.end - time.time())
+
+    def after(self, share: float) -> float:
+        """The moment at which `share` of what is left will have gone."""
+        return time.time() + share * self.left

@@ -1,0 +1,182 @@
+"""Turn a model's changes to tokens into edits to the user's own string."""
+
+import itertools
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import regex
+
+from raytst.text.tokens import STEMS, UNSPACED, Token
+
+_CLOSER = regex.compile(r"[.,!?;:]+|n't|'(?:s|m|re|ve|d|ll)")
+_UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
+_SHORT_FORMS = {full: stem for stem, full in STEMS.items()}
+_TAKES_NT = frozenset(
+    "do does did is are was were has have had can could will would shall should must need "  # noqa: SIM905
+    "might ai".split()
+)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replace `source[start:end]`. Offsets count Unicode code points."""
+
+    start: int
+    end: int
+    replacement: str
+
+
+class Splice(NamedTuple):
+    """Replace the tokens `[start:end]` of a sentence with `words`."""
+
+    start: int
+    end: int
+    words: tuple[str, ...]
+
+
+def apply_edits(source: str, edits: Sequence[Edit]) -> str:
+    parts, position = [], 0
+    for edit in edits:
+        parts += [source[position : edit.start], edit.replacement]
+        position = edit.end
+    return "".join([*parts, source[position:]])
+
+
+def apply_splices(words: Sequence[str], splices: Sequence[Splice]) -> list[str]:
+    result = list(words)
+    for splice in reversed(splices):
+        result[splice.start : splice.end] = splice.words
+    return result
+
+
+@dataclass
+class _Piece:
+    """A token of the output."""
+
+    word: str
+    surface: str
+    origin: int | None = None  # its index in the source, if it comes from there
+
+
+def render(
+    source: str, tokens: list[Token], splices: Sequence[Splice], locked: Set[Token] = frozenset()
+) -> list[Edit]:
+    """The edits that make `splices` in one sentence, in the sentence's own case and spacing."""
+    return _Renderer(source, tokens, locked).edits(splices) if splices else []
+
+
+class _Renderer:
+    def __init__(self, source: str, tokens: list[Token], locked: Set[Token]) -> None:
+        self.source, self.tokens = source, tokens
+        self.locked = {index for index, token in enumerate(tokens) if token in locked}
+        self.surfaces = [source[token.start : token.end] for token in tokens]
+        # gaps[i] is the whitespace before token i, and gaps[-1] the nothing after the last.
+        self.gaps = ["", *(source[a.end : b.start] for a, b in itertools.pairwise(tokens)), ""]
+        closers = [i for i, token in enumerate(tokens) if i and _CLOSER.fullmatch(token.word)]
+        self.pretokenised = 2 * sum(bool(self.gaps[i]) for i in closers) > len(closers)
+        letters = "".join(s for s, t in zip(self.surfaces, tokens, strict=True) if not t.fixed)
+        self.cased = letters != letters.lower()
+        self.shouting = letters.isupper() and len(letters) > 2
+
+    def edits(self, splices: Sequence[Splice]) -> list[Edit]:
+        pieces = [_Piece(t.word, self.surfaces[i], i) for i, t in enumerate(self.tokens)]
+        for splice in reversed(splices):
+            pieces[splice.start : splice.end] = self._new_pieces(splice)
+        self._mend_contractions(pieces)
+        self._mend_first_capital(pieces)
+
+        edits: list[Edit | None] = []
+        left, run = -1, []
+        for piece in pieces:
+            if piece.origin is None or piece.surface != self.surfaces[piece.origin]:
+                run.append(piece)
+                continue
+            edits.append(self._between(left, run, piece.origin))
+            left, run = piece.origin, []
+        edits.append(self._between(left, run, len(self.tokens)))
+        return [edit for edit in edits if edit]
+
+    def _new_pieces(self, splice: Splice) -> list[_Piece]:
+        old = [s for s in self.surfaces[splice.start : splice.end] if s.lower() != s.upper()]
+        pieces = []
+        for index, word in enumerate(splice.words):
+            model = old[min(index, len(old) - 1)] if old else ""
+            if self.shouting or (model.isupper() and len(model) > 1):
+                surface = word.upper()
+            elif (word == "i" and self.cased) or (model[:1].isupper() and len(model) > 1):
+                surface = word.capitalize() if index < len(old) or word == "i" else word
+            else:
+                surface = word
+            pieces.append(_Piece(word, surface))
+        return pieces
+
+    def _mend_contractions(self, pieces: list[_Piece]) -> None:
+        """Write "ca" before "n't" and "can" elsewhere, and "not" where "n't" cannot attach."""
+        for piece, after in itertools.pairwise([_Piece("", ""), *pieces, _Piece("", "")]):
+            untouched = piece.origin is not None and after.origin == piece.origin + 1
+            if untouched or after.origin == 0 and not piece.word:
+                continue
+            contracts = piece.word in _TAKES_NT and piece.origin not in self.locked
+            if after.word == "n't" and not contracts and after.origin not in self.locked:
+                after.word, after.surface = "not", _in_case_of(after.surface, "not")
+            if piece.word in _SHORT_FORMS and piece.origin not in self.locked:
+                form = _SHORT_FORMS[piece.word] if after.word == "n't" else piece.word
+                piece.surface = _in_case_of(piece.surface, form)
+
+    def _mend_first_capital(self, pieces: list[_Piece]) -> None:
+        if not pieces or pieces[0].origin == 0 or not self.surfaces[0][0].isupper():
+            return
+        if pieces[0].origin not in self.locked:
+            pieces[0].surface = pieces[0].surface[0].upper() + pieces[0].surface[1:]
+        for piece in pieces[1:]:
+            displaced = piece.origin == 0 and 0 not in self.locked
+            if displaced and piece.word != "i" and piece.surface.istitle() and not self.shouting:
+                piece.surface = piece.surface.lower()
+
+    def _between(self, left: int, run: list[_Piece], right: int) -> Edit | None:
+        """The edit that puts `run` between two source tokens that stay."""
+        if not run and right == left + 1:
+            return None
+        opens, closes = left < 0, right == len(self.tokens)
+        start = self.tokens[0].start if opens else self.tokens[left].end
+        end = self.tokens[-1].end if closes else self.tokens[right].start
+        chain = [
+            *([] if opens else [_Piece(self.tokens[left].word, "", left)]),
+            *run,
+            *([] if closes else [_Piece(self.tokens[right].word, "", right)]),
+        ]
+        old = self.source[start:end]
+        new = "".join(piece.surface for piece in chain[:1]) + "".join(
+            self._gap(a, b) + b.surface for a, b in itertools.pairwise(chain)
+        )
+        while old[:1].isspace() and old[:1] == new[:1]:
+            old, new, start = old[1:], new[1:], start + 1
+        while old[-1:].isspace() and old[-1:] == new[-1:]:
+            old, new, end = old[:-1], new[:-1], end - 1
+        return Edit(start, end, new) if old != new else None
+
+    def _gap(self, left: _Piece, right: _Piece) -> str:
+        after_left = None if left.origin is None else self.gaps[left.origin + 1]
+        before_right = None if right.origin is None else self.gaps[right.origin]
+        old = after_left or before_right or ""
+        if left.origin is not None and self.tokens[left.origin].fixed and _is_word(right.word):
+            return old or ("" if _UNSPACED.match(right.word) and after_left == "" else " ")
+        if _UNSPACED.match(left.word[-1]) or _UNSPACED.match(right.word):
+            return old
+        if right.origin and not _is_word(right.word) and before_right is not None:
+            return before_right  # punctuation, a clitic or an emoji keeps its distance
+        if _CLOSER.fullmatch(right.word):
+            return " " if self.pretokenised else ""
+        bracket = not _is_word(left.word) and not _CLOSER.fullmatch(left.word)
+        if after_left == "" and bracket and left.origin != len(self.tokens) - 1:
+            return ""
+        return old or " "
+
+
+def _is_word(word: str) -> bool:
+    return (word[0].isalnum() or word[0] == "_") and word != "n't"
+
+
+def _in_case_of(model: str, word: str) -> str:
+    return word.upper() if model.isupper() else word.capitalize() if model[0].isupper() else word

@@ -1,0 +1,47 @@
+"""Decide which tokens a rewrite must leave as they are."""
+
+from collections.abc import Sequence
+
+import regex
+
+from raytst.text.sentences import sentence_starts
+from raytst.text.tokens import NUMBER, Token, words
+
+_NUMBER_SIGN = regex.compile(r"[\p{Sc}%‰°+\-−#]")
+
+
+def protected(text: str, tokens: list[Token], keep: Sequence[str] = ()) -> set[Token]:
+    """Numbers with their signs, links, handles, emoji, names, and the phrases in `keep`."""
+    found = {token for token in tokens if token.fixed}
+    for left, right in zip(tokens, tokens[1:], strict=False):
+        if left.end == right.start and NUMBER in (left.word, right.word):
+            found.update(t for t in (left, right) if _NUMBER_SIGN.fullmatch(t.word))
+    if not text.islower():
+        found.update(_names(text, tokens))
+    sequence = [token.word for token in tokens]
+    for phrase in filter(None, map(words, keep)):
+        for start, word in enumerate(sequence):
+            if word == phrase[0] and sequence[start : start + len(phrase)] == phrase:
+                found.update(tokens[start : start + len(phrase)])
+    return found
+
+
+def _names(text: str, tokens: list[Token]) -> list[Token]:
+    """Words in mixed case, unless a sentence's start or a headline's capitals explain it."""
+    starts = {0, *sentence_starts(text, tokens)}
+    inside: list[Token] = []
+    at_start = True
+    for index, token in enumerate(tokens):
+        at_start = at_start or index in starts
+        if token.word[0].isalpha() and token.word != "n't":
+            if not at_start:
+                inside.append(token)
+            at_start = False
+    if len(inside) >= 3 and all(text[token.start].isupper() for token in inside):
+        return []
+
+    def mixed_case(token: Token) -> bool:
+        surface = text[token.start : token.end]
+        return surface != surface.lower() and not surface.isupper()
+
+    return [token for token in inside if mixed_case(token)]

@@ -1,0 +1,53 @@
+"""Cut a long text into pieces that a model can take, losing no token."""
+
+import itertools
+from collections.abc import Iterator
+
+from raytst.text.tokens import Token
+
+ENDS = frozenset(".!?。！？؟।")
+_TRAILING = ENDS | frozenset("\"')]”’」』）")
+_PAUSES = frozenset({",", ";", ":", "...", "…", "，", "；", "、"})
+_TITLES = frozenset({"mr", "mrs", "ms", "dr", "prof", "st", "vs"})
+
+
+def pieces(text: str, tokens: list[Token], limit: int, by_sentence: bool) -> list[list[Token]]:
+    """Split into sentences, if asked to or if the text is over `limit` tokens.
+
+    A sentence that is still over the limit is cut after its last comma that fits, or else at
+    the limit.
+    """
+    if not by_sentence and len(tokens) <= limit:
+        return [tokens] if tokens else []
+    starts = [0, *sentence_starts(text, tokens), len(tokens)]
+    return [part for a, b in itertools.pairwise(starts) for part in _fit(tokens[a:b], limit)]
+
+
+def sentence_starts(text: str, tokens: list[Token]) -> Iterator[int]:
+    """The index of each token, bar the first, that opens a sentence."""
+    ended = False
+    for index in range(1, len(tokens)):
+        before, token = tokens[index - 1], tokens[index]
+        if before.word in ENDS:
+            host = tokens[index - 2].word if index > 1 else ""
+            initial = len(host) == 1 and host.isalpha() and host.isascii()
+            ended = before.word != "." or not (initial or host in _TITLES)
+        elif before.word not in _TRAILING:
+            ended = False
+        gap = text[before.end : token.start]
+        apart = bool(gap) or not before.word.isascii() or text[token.start].isupper()
+        trails = token.word in ENDS or (token.word in _TRAILING and not gap)
+        if "\n" in gap or (ended and apart and not trails):
+            ended = False
+            yield index
+
+
+def _fit(tokens: list[Token], limit: int) -> Iterator[list[Token]]:
+    start = 0
+    while len(tokens) - start > limit:
+        cuts = range(start + limit, start + limit // 3, -1)
+        cut = next((cut for cut in cuts if tokens[cut - 1].word in _PAUSES), start + limit)
+        yield tokens[start:cut]
+        start = cut
+    if tokens:
+        yield tokens[start:]

@@ -1,0 +1,92 @@
+"""Split text into tokens that remember where they came from."""
+
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+NUMBER, LINK, HANDLE, TAG = "_num_", "_link_", "_handle_", "_tag_"
+PLACEHOLDERS = frozenset({NUMBER, LINK, HANDLE, TAG})
+
+# English writes "can" as "ca" before "n't". Models see the full word; `edits` writes it back.
+STEMS = {"ca": "can", "wo": "will", "sha": "shall"}
+
+# Scripts that put no space between words are split into characters.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}_\u200c]--[{UNSPACED}]]"
+_IN_URL = r"[^\s<>\"\u3000-\u303f\uff00-\uff65]"
+_URL_END = rf"{_IN_URL}*(?<![.,;:!?')\]])"
+_TOKEN = regex.compile(
+    rf"""
+      (?P<plain>[a-z]++(?=\ |$))
+    | (?P<link>(?:[a-z]{{2,8}}://|www\.){_URL_END}
+        | {_LETTER}[{_LETTER}.+%'\-]{{0,63}}+@{_LETTER}++(?:[.\-]{_LETTER}++)+
+        | (?:[a-z0-9\-]{{1,63}}+\.){{1,5}}
+          (?:(?:com|org|net|edu|gov|io|ai|dev|info|co|uk|de|fr|cn|ly)\b(?:[/?:]{_URL_END})?
+             | [a-z]{{2,6}}/{_URL_END}))
+    | (?P<handle>[@\#]{_LETTER}++(?:[.\-]{_LETTER}++)*)
+    | (?P<tag></?[a-z_]\w{{0,20}}\ ?/?>)
+    | (?P<emoji>(?=[\p{{Extended_Pictographic}}\p{{Regional_Indicator}}]|[\d\#*]\ufe0f?\u20e3)\X
+        | [:;]-?(?:[()]|[DP]\b))
+    | (?P<word>['’](?:s|m|re|ve|d|ll)\b
+        | {_LETTER}++(?:(?:[\-'’]|(?<=\d)[.,:/](?=\d)){_LETTER}++)*)
+    | \.{{3,}} | \S\p{{M}}*
+    """,
+    regex.VERBOSE | regex.IGNORECASE | regex.V1,
+)
+_CLITIC = regex.compile(r"(?:n['’]t|['’](?:s|m|re|ve|d|ll))$", regex.IGNORECASE)
+_DIGIT = regex.compile(r"\p{N}")
+_PLACEHOLDER_OF = {"link": LINK, "handle": HANDLE, "tag": TAG}
+
+
+class Token(NamedTuple):
+    """A stretch of the source, and the word that models see in its place."""
+
+    word: str
+    start: int
+    end: int
+    fixed: bool = False  # a number, link, handle, tag or emoji: never edited, never generated
+
+
+def tokenize(text: str) -> list[Token]:
+    """Cased and raw text gives the same words as its lower-cased, pre-tokenised form."""
+    tokens = list(_scan(text))
+    for index in range(1, len(tokens)):
+        before = tokens[index - 1]
+        if tokens[index].word == "n't" and before.word in STEMS:
+            tokens[index - 1] = before._replace(word=STEMS[before.word])
+    return tokens
+
+
+def words(text: str) -> list[str]:
+    return [token.word for token in tokenize(text)]
+
+
+def _scan(text: str) -> Iterator[Token]:
+    for match in _TOKEN.finditer(text):
+        kind, surface, (start, end) = match.lastgroup, match[0], match.span()
+        if kind == "plain":
+            yield Token(surface.lower(), start, end)
+        elif kind in _PLACEHOLDER_OF:
+            yield Token(_PLACEHOLDER_OF[kind], start, end, fixed=True)
+        elif kind == "emoji":
+            yield Token(surface.lower(), start, end, fixed=True)
+        elif _DIGIT.search(surface):
+            yield Token(NUMBER, start, end, fixed=True)
+        elif (clitic := _CLITIC.search(surface)) and (cut := clitic.start()):
+            yield Token(_normal(surface[:cut]), start, start + cut)
+            yield Token(_normal(surface[cut:]), start + cut, end)
+        else:
+            word = _normal(surface)
+            yield Token(word, start, end, fixed=word in PLACEHOLDERS)
+
+
+@lru_cache(maxsize=1 << 16)
+def _normal(surface: str) -> str:
+    if surface.startswith("..."):
+        return "..."
+    if unicodedata.category(surface[0]) == "Cs":  # half a surrogate pair cannot be stored
+        return "\ufffd"
+    return unicodedata.normalize("NFC", surface.lower().replace("’", "'"))

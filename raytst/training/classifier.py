@@ -1,0 +1,72 @@
+"""Train a style classifier: a method's helper or a judge."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from raytst.networks.batch import Batch
+from raytst.networks.classifier import Classifier, ClassifierSpec, conicity
+from raytst.networks.layers import dropout
+from raytst.text.vocabulary import UNKNOWN
+from raytst.training.examples import Examples
+from raytst.training.loop import Hooks, Loop
+from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
+from raytst.training.precision import best_device
+
+
+def train_classifier(
+    spec: ClassifierSpec,
+    words: int,
+    train: Examples,
+    dev: Examples,
+    progress: Callable[[str, int, int], None] = Hooks.progress,
+) -> tuple[Classifier, dict[str, float]]:
+    """Returns the frozen classifier with the least dev loss, and its dev scores."""
+    counts = np.bincount(train.styles)
+    device = best_device()
+    torch.manual_seed(spec.seed)
+    model = Classifier(spec, words, len(counts)).to(device)
+    # Every style weighs the same, or a rare one would never be predicted.
+    balance = torch.tensor(counts.mean() / counts, dtype=torch.float32)
+    dev_rows, dev_styles = dev.rows(), torch.tensor(dev.styles).long()
+
+    def validate() -> dict[str, float]:
+        probabilities = model.probabilities(dev_rows)
+        loss = cross_entropy(probabilities.clamp(min=0.02).log(), dev_styles, balance)
+        right = probabilities.argmax(-1) == dev_styles
+        return {"log_likelihood": -loss.item(), "accuracy": 100 * right.float().mean().item()}
+
+    batch_size = max(64, scaled_batch_size(len(train), 256))
+    epochs = spec.epochs or scaled_epochs(len(train), at_100k=2, most=4)
+    phase = Phase(
+        "classify",
+        partial(classifier_losses, model, balance.to(device)),
+        list(model.parameters()),
+        steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else 120),
+        batch_size=batch_size,
+        learning_rate=6e-3,
+        # Conicity falls late, and dev loss does not show it.
+        validations=1 if spec.lambda_con else 4,
+    )
+    hooks = Hooks(validate, "log_likelihood", progress)
+    position = Loop(model, train, spec.seed, hooks, precision="float32").fit([phase])
+    return model.requires_grad_(False), position.best
+
+
+def classifier_losses(model: Classifier, balance: Tensor, batch: Batch) -> dict[str, Loss]:
+    # Hiding a few words teaches the classifier what to make of ones it has never seen.
+    hidden = torch.rand(batch.ids.shape, device=batch.ids.device) < 0.03
+    embedded = dropout(model.embedding(batch.ids.masked_fill(hidden, UNKNOWN)), 0.25, True)
+    reading = model.read(embedded, batch.lengths)
+    style = cross_entropy(reading.logits, batch.styles, balance, reduction="sum")
+    losses = {"style": Loss(style, len(batch))}
+    if model.spec.lambda_con:
+        # The signed value would run to its negative bound, which ruins the classifier.
+        cones = conicity(reading.states, batch.lengths).abs().sum()
+        losses["conicity"] = Loss(cones, len(batch), model.spec.lambda_con)
+    return losses

@@ -1,0 +1,217 @@
+"""The training loop of every network, on one process or on each rank of a process group."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from raytst.errors import DivergedError
+from raytst.networks.batch import Batch
+from raytst.storage import Location
+from raytst.training.examples import Examples
+from raytst.training.phase import Loss, Phase
+from raytst.training.precision import Precision, choose_dtype
+from raytst.training.state import Position, State, snapshot
+
+LOG_EVERY = 10  # steps between looks at the loss, each of which waits for the device
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """What the caller wants done along the way, on rank 0.
+
+    `judged` alone runs on every rank. It hears the dev scores during the last phase, which are
+    the first that show what the finished model will be like.
+    """
+
+    validate: Callable[[], dict[str, float]] | None = None
+    objective: str = "joint"  # the dev score that chooses the weights; higher is better
+    progress: Callable[[str, int, int], None] = lambda phase, done, total: None
+    saved: Callable[[Position], None] = lambda position: None
+    judged: Callable[[dict[str, Any]], None] = lambda record: None
+
+
+@dataclass
+class Loop:
+    model: nn.Module
+    examples: Examples
+    seed: int
+    hooks: Hooks = Hooks()
+    checkpoint: Location | None = None
+    checkpoint_every: float = 30.0  # seconds
+    precision: Precision = "auto"
+    deadline: float = math.inf  # the time.time() at which to stop early, with the best so far
+    state: State = field(default_factory=State)
+
+    def __post_init__(self) -> None:
+        self.device = next(self.model.parameters()).device
+        self.dtype = choose_dtype(self.precision, self.device)
+        distributed = dist.is_available() and dist.is_initialized()
+        self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
+        self._clock = self._last_saved = time.monotonic()
+
+    def fit(self, phases: Sequence[Phase]) -> Position:
+        """Train, from the checkpoint if there is one. Rank 0 ends with the best weights."""
+        if self.checkpoint and self.checkpoint.exists():
+            self.state = State.load(self.checkpoint)
+            self.model.load_state_dict(self.state.weights)
+        position = self.state.position
+        while position.phase < len(phases) and not position.out_of_time:
+            self._run(phases)
+            position.phase, position.step, self.state.moments = position.phase + 1, 0, {}
+        if self.state.best_weights:
+            self.model.load_state_dict(self.state.best_weights)
+        self.model.eval()
+        return position
+
+    def _run(self, phases: Sequence[Phase]) -> None:
+        position = self.state.position
+        phase = phases[position.phase]
+        before = sum(earlier.steps for earlier in phases[: position.phase])
+        total = sum(each.steps for each in phases)
+        step = Step(phase, self.device, self.dtype, self.world)
+        self.state.restore_moments(step.optimizer)
+        stops = {-(-phase.steps * (k + 1) // phase.validations) for k in range(phase.validations)}
+        record_every = LOG_EVERY * max(1, phase.steps // (20 * LOG_EVERY))
+        plan = self.examples.plan(phase.batch_size, [self.seed, position.phase])
+        window: list[dict[str, Tensor]] = []
+
+        self.model.train()
+        for rows in itertools.islice(plan, position.step, phase.steps):
+            # Seeding each step makes a resumed run the same as an unbroken one.
+            entropy = np.random.SeedSequence([self.seed, position.phase, position.step, self.rank])
+            _seed(int(entropy.generate_state(1)[0]), self.device)
+            share = rows[self.rank :: self.world] if self.rank < len(rows) else rows[:1]
+            batch = self.examples.batch(share).to(self.device)
+            window.append(step(batch, phase.rate_at(position.step)))
+            position.step += 1
+
+            judge, last = position.step in stops, position.step == phase.steps
+            if position.step % LOG_EVERY and not (judge or last):
+                continue
+            losses, position.out_of_time = self._look(window, phase)
+            judge, last = judge or position.out_of_time, last or position.out_of_time
+            done = before + position.step
+            record = {"phase": phase.name, "step": done, "steps": total, "losses": losses}
+            if position.out_of_time:
+                record["out_of_time"] = True
+            recorded = judge or last or position.step % record_every == 0
+            if self.rank == 0:
+                self.hooks.progress(phase.name, done, total)
+                if judge:
+                    record |= self._validate()
+                if recorded:
+                    position.history.append(record | {"seconds": self._elapsed()})
+                if judge or last or time.monotonic() - self._last_saved > self.checkpoint_every:
+                    self._save(step.optimizer)
+            if last:
+                break
+            if judge and phase is phases[-1]:
+                self.hooks.judged(record)
+            if recorded:
+                window.clear()
+
+    def _look(self, window: list[dict[str, Tensor]], phase: Phase) -> tuple[dict[str, float], bool]:
+        """The recent mean losses and whether time is up. All ranks get the same answer."""
+        means = torch.stack([torch.stack(list(losses.values())) for losses in window]).mean(0)
+        means = torch.cat([means, means.new_full([1], time.time() > self.deadline)])
+        if self.world > 1:
+            dist.all_reduce(means)
+        *values, late = means.tolist()
+        losses = dict(zip(window[0], values, strict=True))
+        for name, value in losses.items():
+            if not math.isfinite(value):
+                raise DivergedError(
+                    f"training stopped: the {name} loss is {value} by step "
+                    f"{self.state.position.step} of the {phase.name} phase. Lower the learning "
+                    f"rate (now {phase.learning_rate:g}), or use --set precision=float32."
+                )
+        return losses, late > 0
+
+    def _validate(self) -> dict[str, Any]:
+        if not self.hooks.validate:
+            return {}
+        self.model.eval()
+        scores = self.hooks.validate()
+        self.model.train()
+        position, objective = self.state.position, self.hooks.objective
+        if not position.best or scores[objective] >= position.best[objective]:
+            position.best, self.state.best_weights = scores, snapshot(self.model)
+        return {"dev": scores}
+
+    def _elapsed(self) -> float:
+        now = time.monotonic()
+        self.state.position.seconds += now - self._clock
+        self._clock = now
+        return round(self.state.position.seconds, 1)
+
+    def _save(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.checkpoint:
+            self.state.capture(self.model, optimizer)
+            self.state.save(self.checkpoint)
+        self.hooks.saved(self.state.position)
+        self._last_saved = time.monotonic()
+
+
+class Step:
+    """One update of a phase's parameters."""
+
+    def __init__(self, phase: Phase, device: torch.device, dtype: torch.dtype, world: int) -> None:
+        self.phase, self.device, self.dtype, self.world = phase, device, dtype, world
+        self.objective: nn.Module = _Objective(phase)
+        if world > 1:
+            self.objective = DistributedDataParallel(
+                self.objective,
+                find_unused_parameters=phase.may_skip_parameters,
+                gradient_as_bucket_view=True,
+            )
+        self.optimizer = torch.optim.AdamW(
+            phase.parameters, weight_decay=phase.weight_decay, fused=True
+        )
+        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+
+    def __call__(self, batch: Batch, rate: float) -> dict[str, Tensor]:
+        """Returns this rank's share of each mean loss."""
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            losses: dict[str, Loss] = self.objective(batch)
+        zero = torch.zeros((), device=self.device)
+        counts = torch.stack([zero + loss.count for loss in losses.values()])
+        if self.world > 1:
+            dist.all_reduce(counts)
+        shares = torch.stack([loss.total.float() for loss in losses.values()]) / counts.clamp(min=1)
+        total = sum((s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)), zero)
+
+        self.optimizer.zero_grad()
+        self.scaler.scale(total * self.world).backward()  # DDP averages where we need the sum
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.phase.parameters, self.phase.clip)
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return dict(zip(losses, shares.detach(), strict=True))
+
+
+class _Objective(nn.Module):
+    """Shows DDP a phase's parameters only, so frozen ones are neither awaited nor sent."""
+
+    def __init__(self, phase: Phase) -> None:
+        super().__init__()
+        self.trainable = nn.ParameterList(phase.parameters)
+        self.losses = phase.losses
+
+    def forward(self, batch: Batch) -> dict[str, Loss]:
+        return self.losses(batch)
+
+
+def _seed(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)

@@ -1,0 +1,49 @@
+"""What a network tells the loop: its phases, their losses and their schedules."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from raytst.networks.batch import Batch
+
+
+class Loss(NamedTuple):
+    """A sum, which the loop divides by `count` summed over all workers."""
+
+    total: Tensor
+    count: Tensor | int
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    losses: Callable[[Batch], dict[str, Loss]]
+    parameters: list[nn.Parameter]
+    steps: int
+    batch_size: int  # over all workers
+    learning_rate: float
+    validations: int  # 0 for a warm-up, whose output cannot show the model's quality
+    decay: bool = True  # ramp the rate up and then down, or hold it
+    clip: float = 1.0
+    weight_decay: float = 0.01
+    may_skip_parameters: bool = False
+
+    def rate_at(self, step: int) -> float:
+        if not self.decay:
+            return self.learning_rate
+        ramp = max(1.0, 0.08 * self.steps)
+        return self.learning_rate * min((step + 1) / ramp, 1.02 - step / self.steps)
+
+
+def scaled_epochs(rows: int, at_100k: float, most: float) -> float:
+    """Epochs for a corpus: training time grows with the square root of its size."""
+    return min(most, at_100k * math.sqrt(100_000 / rows))
+
+
+def scaled_batch_size(rows: int, largest: int) -> int:
+    """A power of two that leaves a small corpus enough steps in an epoch."""
+    return int(min(largest, 2 ** max(5, round(math.log2(math.sqrt(rows) / 2)))))
