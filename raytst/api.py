@@ -62,7 +62,7 @@ def train(
     opened = open_corpus(corpus, text_column, style_column, context_column, styles)
     method, resolved = resolve(method, preset, config, _seeded(settings, seed), implied_by(opened))
     run = Run(Location.of(out))
-    pipeline.train(opened, run, {method: resolved}, workers, resume, address)
+    pipeline.train(opened, run, {method: (method, resolved)}, workers, resume, address)
     return _trained(run.folder)
 
 

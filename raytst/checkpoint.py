@@ -55,7 +55,7 @@ def copy_model(source: Location, folder: Location) -> None:
 
 
 def _write(folder: Location, files: dict[str, bytes]) -> None:
-    with folder.staged(last=CARD) as draft:
+    with folder.staged(last=CARD, shared=True) as draft:
         draft.mkdir()
         for name, data in files.items():
             (draft / name).write_bytes(data)

@@ -19,7 +19,9 @@ def main(command: str) -> None:
 
 def completed(command: str, arguments: list[str]) -> list[str]:
     group: Any = typer.main.get_command(cli.app)
-    switches = {o for p in group.commands[command].params if getattr(p, "is_flag", 0) for o in p.opts}
+    switches = {
+        o for p in group.commands[command].params if getattr(p, "is_flag", 0) for o in p.opts
+    }
     flags: dict[str, str] = {}
     result, has_positional = [], False
     stream = iter(arguments)

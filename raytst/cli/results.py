@@ -36,7 +36,8 @@ def evaluate(
         str | None, Option(metavar="NAME", help="For bertscore. Default: FacebookAI/roberta-base.")
     ] = None,
     vectors: Annotated[
-        str | None, Option(metavar="FILE", help="GloVe vectors for embedding. Default: --encoder's.")
+        str | None,
+        Option(metavar="FILE", help="GloVe vectors for embedding. Default: --encoder's."),
     ] = None,
     source: o.From = None,
     to: o.To = None,

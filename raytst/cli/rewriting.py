@@ -11,9 +11,7 @@ Texts = Annotated[
     list[str] | None,
     Argument(metavar="[TEXT]...", help="Without TEXT or --input, standard input is read."),
 ]
-Input = Annotated[
-    str | None, Option("--input", metavar="FILE", help="Lines of text, or a table.")
-]
+Input = Annotated[str | None, Option("--input", metavar="FILE", help="Lines of text, or a table.")]
 Context = Annotated[str, Option(metavar="TEXT", help="Read beside every text, and never edited.")]
 
 

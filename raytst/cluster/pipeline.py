@@ -49,20 +49,24 @@ def working_on(
 def train(
     corpus: Corpus,
     run: Run,
-    methods: Mapping[str, Settings],
+    models: Mapping[str, tuple[str, Settings]],
     workers: int | None = None,
     resume: bool = False,
     address: str | None = None,
 ) -> None:
-    """Train each method. With several, each gets a folder, and the best on dev is the run's."""
+    """Train each named method and settings.
+
+    Several models share the run's stages, each in a folder of its name, and the best on dev
+    becomes the run's own.
+    """
     request = {
         "command": "train",
-        "methods": list(methods),
-        "settings": {name: settings.model_dump() for name, settings in methods.items()},
+        "methods": [method for method, _ in models.values()],
+        "settings": {name: settings.model_dump() for name, (_, settings) in models.items()},
     }
     jobs = [
-        Job(Plan(run, name, settings), run.folder / name if len(methods) > 1 else run.folder)
-        for name, settings in methods.items()
+        Job(Plan(run, *model), run.folder / name if len(models) > 1 else run.folder)
+        for name, model in models.items()
     ]
     with working_on(run, corpus, request, resume, address, workers) as (capacity, workers):
         train_jobs(jobs, capacity, workers)
@@ -77,9 +81,11 @@ def train_jobs(jobs: Sequence[Job], capacity: Capacity, workers: int) -> None:
         prepare([job.plan for job in jobs], capacity)
         share = capacity.share(workers)
         each = ", ".join(f"{count:g} {kind}" for kind, count in share.items())
-        names = " and ".join(job.plan.method for job in jobs)
-        note(f"Training {names} on {workers} worker{'s' * (workers > 1)} with {each} each")
-        with watching({job.plan.method: job.folder for job in jobs}):
+        names = [job.folder.name if jobs[1:] else job.plan.method for job in jobs]
+        note(
+            f"Training {', '.join(names)} on {workers} worker{'s' * (workers > 1)} with {each} each"
+        )
+        with watching({name: job.folder for name, job in zip(names, jobs, strict=True)}):
             fit(jobs, workers, share)
 
 

@@ -124,7 +124,9 @@ def check_visible(path: Location, name: Location | None = None) -> None:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
     seen = ray.get([_sees.options(scheduling_strategy=place).remote(path) for place in places])
-    if blind := [node["NodeManagerAddress"] for node, ok in zip(nodes, seen, strict=True) if not ok]:
+    if blind := [
+        node["NodeManagerAddress"] for node, ok in zip(nodes, seen, strict=True) if not ok
+    ]:
         raise UserError(
             f"{name or path}: the node at {blind[0]} cannot see it. On several machines, use "
             "storage that all of them share: a network mount, or a URI such as s3://bucket/runs."

@@ -29,10 +29,9 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 @contextlib.contextmanager
 def connect(address: str | None = None, dashboard: bool = False) -> Iterator[None]:
     """Use the Ray that this process already has, the one at an address, or a private one."""
-    address = address or os.environ.get("RAY_ADDRESS")
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
-            if address and address != "local":
+            if address := cluster_address(address):
                 stack.callback(ray.shutdown)
                 _join(address)
             else:
@@ -44,6 +43,11 @@ def connect(address: str | None = None, dashboard: bool = False) -> Iterator[Non
             if (own := own_error(error)) and own is not error:
                 raise own from None
             raise
+
+
+def cluster_address(address: str | None) -> str | None:
+    address = address or os.environ.get("RAY_ADDRESS")
+    return None if address == "local" else address
 
 
 def _join(address: str) -> None:
@@ -79,7 +83,8 @@ def _private(dashboard: bool) -> Iterator[None]:
         "RAY_TMPDIR": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user` must outlast the new HOME
         **dict.fromkeys(
-            ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo"
+            ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"),
+            "lo0" if sys.platform == "darwin" else "lo",
         ),
     }
     for_workers = {"env_vars": {"HOME": str(Path.home())}}
@@ -92,7 +97,10 @@ def _private(dashboard: bool) -> Iterator[None]:
             try:
                 with mock.patch.dict(os.environ, HOME=str(scratch)):
                     ray.init(
-                        "local", include_dashboard=dashboard, runtime_env=for_workers, **_QUIET  # type: ignore[arg-type]
+                        "local",
+                        include_dashboard=dashboard,
+                        runtime_env=for_workers,
+                        **_QUIET,  # type: ignore[arg-type]
                     )
                 yield
             finally:
@@ -109,6 +117,7 @@ def _private(dashboard: bool) -> Iterator[None]:
 
 def _quieten() -> None:
     warnings.filterwarnings("ignore", module=r"ray\.")
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     for name in ("ray", "ray.data", "ray.train", "ray.tune", "ray.serve"):
         logging.getLogger(name).setLevel(logging.ERROR)
 

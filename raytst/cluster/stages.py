@@ -30,7 +30,9 @@ def prepare(plans: Sequence[Plan], capacity: Capacity) -> None:
     for plan in plans:
         if earlier := plan.run.finished(plan.attribution_key):
             source = earlier[0].files
-            plan.marks.build(partial(mark_again, source, method=plan.method, settings=plan.settings))
+            plan.marks.build(
+                partial(mark_again, source, method=plan.method, settings=plan.settings)
+            )
         else:
             note(f"Attributing and marking tokens for {plan.method}")
             plan.marks.build(partial(data.annotate, plan, capacity=capacity))
@@ -40,7 +42,7 @@ def _describe_tokens(plan: Plan, facts: dict[str, Any]) -> None:
     limit = plan.settings.max_tokens
     note(f"Tokenised {facts['sentences']:,} training sentences; {facts['words']:,} words are known")
     if facts["long_rows"]:
-        note(f"{facts['long_rows']:,} rows over {limit} tokens were split into sentences")
+        note(f"{facts['long_rows']:,} training rows over {limit} tokens were split")
     if facts["long_contexts"]:
         note(
             f"{facts['long_contexts']:,} contexts are over {limit} tokens, and only their ends "

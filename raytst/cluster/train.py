@@ -33,7 +33,11 @@ def fit(
     use_gpu = "GPU" in share
     trainer = ray.train.torch.TorchTrainer(
         _work,
-        train_loop_config={"jobs": jobs, "threads": int(share["CPU"]), "error_file": scratch / _ERROR},
+        train_loop_config={
+            "jobs": jobs,
+            "threads": int(share["CPU"]),
+            "error_file": scratch / _ERROR,
+        },
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers, use_gpu=use_gpu, resources_per_worker=share
         ),

@@ -94,7 +94,9 @@ def _search(
     def trial(config: dict[str, Any]) -> None:
         name, started = config["name"], time.monotonic()
         try:
-            plan = Plan(ledger.run, space.method, space.settings(config["values"], search.trial_budget))
+            plan = Plan(
+                ledger.run, space.method, space.settings(config["values"], search.trial_budget)
+            )
             job = Job(plan, ledger.folder(name), deadline)
             prepare([plan], capacity)
             fit([job], workers, share, [TuneReportCallback()])

@@ -39,7 +39,9 @@ class Summary:
 
 
 class Corpus:
-    def __init__(self, path: PathLike, options: Options | None = None, by_name: bool = False) -> None:
+    def __init__(
+        self, path: PathLike, options: Options | None = None, by_name: bool = False
+    ) -> None:
         """A path that exists wins over a corpus of that name, unless `by_name` is set."""
         self.options = options or Options()
         self.location = Location.of(path)

@@ -73,7 +73,11 @@ def split_rows(lines: Iterable[str], dialect: Dialect) -> Iterator[tuple[int, li
                     cells = _split(joined, delimiter, False)
             closed = cells is not None and any("\n" in c or "\r" in c for c in cells)
             rest = [_split(bare(part), delimiter, True) or [] for part in span if part.strip()]
-            if closed and sum(_breaks(c) for c in cells or ()) == len(span) - 1 and not labels.fit(rest):
+            if (
+                closed
+                and sum(_breaks(c) for c in cells or ()) == len(span) - 1
+                and not labels.fit(rest)
+            ):
                 for _ in span[1:]:
                     ahead.popleft()
                 number += len(span) - 1

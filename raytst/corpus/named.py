@@ -121,7 +121,9 @@ def fetch(name: str, options: Options) -> tuple[Location, Options]:
             if not (downloads / file).exists():
                 _download(named, file, downloads)
             elif not _matches(downloads / file, checksum):
-                raise UserError(f"{downloads / file}: has the wrong checksum. Delete or replace it.")
+                raise UserError(
+                    f"{downloads / file}: has the wrong checksum. Delete or replace it."
+                )
         with folder.staged(shared=True) as draft:
             draft.mkdir()
             named.arrange(downloads, draft)

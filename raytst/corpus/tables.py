@@ -91,7 +91,11 @@ def _delimited(text: TextFile, head: list[str], named: Collection[str], labelled
         few = len(firsts) <= min(64, max(2, len(head) // 3))
         if few and not (found and any(found.delimiter in first for first in firsts)):
             return _label_lines(text)
-    if not labelled and usual not in head[0] and head[0].strip('"').lower() in {*TEXT_NAMES, *named}:
+    if (
+        not labelled
+        and usual not in head[0]
+        and head[0].strip('"').lower() in {*TEXT_NAMES, *named}
+    ):
         found = None  # one column, whose texts happen to hold commas
     dialect = found or Dialect("\0", 1)
     table = Table(text.file, "delimited", [], lambda: split_rows(text, dialect))
@@ -234,4 +238,6 @@ def _sheet_rows(file: Location) -> Iterator[tuple[int, list[Any]]]:
         except UserError:
             raise
         except Exception as error:  # openpyxl lets out whatever its zip and XML parsers raise
-            raise UserError(f"{file}: is not a valid XLSX file ({error}). Save it again.") from error
+            raise UserError(
+                f"{file}: is not a valid XLSX file ({error}). Save it again."
+            ) from error

@@ -68,7 +68,9 @@ def _with_references(corpus: Corpus, style: str, items: list[Item]) -> list[Item
     if len(labels) != 1 or "test" in corpus.summary.made_splits:
         return items
     columns = [_read_reference(file, items) for file in corpus.layout.references[labels[0]]]
-    return [replace(item, references=tuple(rest)) for item, *rest in zip(items, *columns, strict=True)]
+    return [
+        replace(item, references=tuple(rest)) for item, *rest in zip(items, *columns, strict=True)
+    ]
 
 
 def _read_reference(file: Location, items: list[Item]) -> list[str]:

@@ -60,7 +60,9 @@ class Judges:
 
 def fit_language_model(train: Examples) -> KneserNey:
     every = -(-len(train) // MOST_ROWS)
-    spans = zip((train.starts[:-1] + train.offsets)[::every], train.starts[1:][::every], strict=True)
+    spans = zip(
+        (train.starts[:-1] + train.offsets)[::every], train.starts[1:][::every], strict=True
+    )
     return KneserNey.fit([train.ids[start:end].tolist() for start, end in spans])
 
 

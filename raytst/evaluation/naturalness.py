@@ -53,7 +53,13 @@ def _with_spoilt(examples: Examples) -> Examples:
     for row in map(list, real):
         for _ in range(random.integers(1, 4)):
             at, other = random.integers(len(row)), int(random.choice(examples.ids))
-            changes = ([other], [other], [row[at], other], [row[at]] * 2, [] if row[1:] else [other])
+            changes = (
+                [other],
+                [other],
+                [row[at], other],
+                [row[at]] * 2,
+                [] if row[1:] else [other],
+            )
             row[at : at + 1] = changes[random.integers(len(changes))]
         spoilt.append(row)
     return Examples.of(spoilt + real, [0] * len(spoilt) + [1] * len(real))

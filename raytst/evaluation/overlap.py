@@ -54,7 +54,9 @@ def embedding_similarities(
                 _unit(_extrema(a)) @ _unit(_extrema(b)),
                 (cosines.max(0).mean() + cosines.max(1).mean()) / 2,
             )
-    return dict(zip(("embedding_average", "vector_extrema", "greedy_matching"), scores.T, strict=True))
+    return dict(
+        zip(("embedding_average", "vector_extrema", "greedy_matching"), scores.T, strict=True)
+    )
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -94,7 +94,9 @@ class PretrainedLanguageModel(_Pretrained):
         """[texts, 2]: each text's negative log-probability, and its number of tokens."""
         start = self.tokenizer.bos_token_id
         start = self.tokenizer.eos_token_id if start is None else start
-        rows = [[start, *self.tokenizer(text, add_special_tokens=False).input_ids] for text in texts]
+        rows = [
+            [start, *self.tokenizer(text, add_special_tokens=False).input_ids] for text in texts
+        ]
         result = np.zeros((len(rows), 2))
         for group, ids, real, logits in self.batches(rows):
             nats = -logits[:, :-1].float().log_softmax(-1).gather(2, ids[:, 1:, None])[..., 0]

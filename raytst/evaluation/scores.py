@@ -95,14 +95,18 @@ def totals(stats: Statistics, weights: np.ndarray | None = None) -> dict[str, fl
             scores[name] = corpus_bleu(summed.tolist())
     scores["g_score"] = math.sqrt(scores["accuracy"] * scores["self_bleu"])
     if "naturalness" in scores:
-        scores["mean"] = (scores["accuracy"] + scores["self_bleu"] + 100 * scores["naturalness"]) / 3
+        scores["mean"] = (
+            scores["accuracy"] + scores["self_bleu"] + 100 * scores["naturalness"]
+        ) / 3
     return scores
 
 
 def resampled(stats: Statistics) -> dict[str, np.ndarray]:
     """Every score on bootstrap samples. All systems get the same samples, so they pair up."""
     size, random = len(stats["accuracy"]), np.random.default_rng(0)
-    draws = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
+    draws = (
+        np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES)
+    )
     samples = [totals(stats, weights.astype(float)) for weights in draws]
     return {name: np.array([sample[name] for sample in samples]) for name in samples[0]}
 

@@ -53,7 +53,9 @@ def check_output(source: Input, output: Location | None, as_json: bool) -> None:
     if output.is_folder():
         raise UserError(f"{output}: is a folder. Give --output the name of a file.")
     if output == source.file or _same_file(output, source.file):
-        raise UserError(f"{output}: is the input, which is never replaced. Choose another --output.")
+        raise UserError(
+            f"{output}: is the input, which is never replaced. Choose another --output."
+        )
     if as_json and kind_of(output) in ("csv", "tsv", "tab", "xlsx", "parquet"):
         raise UserError(f"{output}: --json writes JSON Lines. Name the file .jsonl.")
 

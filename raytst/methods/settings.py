@@ -1,20 +1,16 @@
 """The settings that every method has, and how a user's values are checked."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from raytst.errors import UserError, unknown
+from raytst.checked import Checked
 from raytst.training.precision import Precision
 
 
-class Settings(BaseModel):
+class Settings(Checked):
     """The defaults are the `fast` preset. None means "scale with the corpus"."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the weights and the batches")
     max_tokens: int = Field(64, ge=8, le=512, description="Longer text is taken in pieces")
@@ -34,18 +30,6 @@ class Settings(BaseModel):
     dev_rows: int = Field(1000, ge=2, description="Dev sentences scored to choose a checkpoint")
     checkpoint_every: float = Field(30, ge=0, description="Seconds between checkpoints")
     attempts: int = Field(3, ge=1, le=8, description="Tries at a sentence, each one stronger")
-
-    @classmethod
-    def checked(cls, values: Mapping[str, Any]) -> Self:
-        for key in values:
-            if key not in cls.model_fields:
-                raise unknown("setting", str(key), cls.model_fields)
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = f"setting {first['loc'][0]}={first['input']!r}" if first["loc"] else "settings"
-            raise UserError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
 
     def steps(self, epochs: float, rows: int, batch_size: int) -> int:
         steps = math.ceil(self.budget * epochs * max(1, rows / batch_size))

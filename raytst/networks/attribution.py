@@ -43,7 +43,9 @@ def attribute(classifier: Classifier, batch: Batch, method: Attribution) -> Tens
         ),
     }[method]
     with torch.enable_grad():
-        parts = explainer(lambda inputs, lengths: classifier.read(inputs, lengths).logits).attribute(
+        parts = explainer(
+            lambda inputs, lengths: classifier.read(inputs, lengths).logits
+        ).attribute(
             embedded.requires_grad_(),
             target=reading.logits.argmax(-1),
             additional_forward_args=batch.lengths,

@@ -76,7 +76,9 @@ def _discounts(counts: np.ndarray) -> np.ndarray:
     seen = np.array([np.count_nonzero(counts == k) for k in (1, 2, 3, 4)])
     if seen.all():
         k = np.arange(1, 4)
-        discounts: np.ndarray = k - (k + 1) * seen[0] / (seen[0] + 2 * seen[1]) * seen[1:] / seen[:3]
+        discounts: np.ndarray = (
+            k - (k + 1) * seen[0] / (seen[0] + 2 * seen[1]) * seen[1:] / seen[:3]
+        )
         if (discounts > 0).all():
             return discounts
     return np.array([0.5, 1.0, 1.5])

@@ -45,7 +45,9 @@ def with_marks(table: pa.Table, method: str, settings: Settings) -> pa.Table:
     return table.append_column("marks", marks)
 
 
-def mark_again(source: Location, folder: Location, method: str, settings: Settings) -> dict[str, Any]:
+def mark_again(
+    source: Location, folder: Location, method: str, settings: Settings
+) -> dict[str, Any]:
     """Apply a new threshold or temperature to stored attributions, which needs no classifier."""
     for file in shards_of(source):
         table = read_shard(file).drop_columns(["marks"])

@@ -48,7 +48,9 @@ class ProgressFile:
 
 def build_classifier(plan: Plan, name: str) -> None:
     def make(folder: Location) -> dict[str, Any]:
-        train, dev = (Examples.from_table(read_split(plan.tokens.files, s)) for s in ("train", "dev"))
+        train, dev = (
+            Examples.from_table(read_split(plan.tokens.files, s)) for s in ("train", "dev")
+        )
         progress = ProgressFile(folder.parent)
         words = len(plan.vocabulary())
         classifier, scores = train_classifier(plan.specs[name], words, train, dev, progress)

@@ -80,8 +80,12 @@ class Search:
             if not isinstance(sections[name], dict):
                 raise UserError(f"{config}: the section {name!r} must map settings to values")
             fields = method_named(name).settings_type.model_fields
-            shared, flagged = ({k: v for k, v in s.items() if k in fields} for s in (values, overrides))
-            spaces.append(_space(name, chosen["preset"], {**implied, **shared, **sections[name], **flagged}))
+            shared, flagged = (
+                {k: v for k, v in s.items() if k in fields} for s in (values, overrides)
+            )
+            spaces.append(
+                _space(name, chosen["preset"], {**implied, **shared, **sections[name], **flagged})
+            )
         return cls(spaces, trials, budget)
 
     def request(self) -> dict[str, Any]:

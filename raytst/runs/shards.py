@@ -52,7 +52,9 @@ def only(table: pa.Table, split: str) -> pa.Table:
 def read_split(folder: Location, split: str) -> pa.Table:
     """One split of a folder of shards, in the corpus's order whatever Ray made of it."""
     table = pa.concat_tables(only(read_shard(file), split) for file in shards_of(folder))
-    return table.sort_by([(key, "ascending") for key in ("row", "piece") if key in table.schema.names])
+    return table.sort_by(
+        [(key, "ascending") for key in ("row", "piece") if key in table.schema.names]
+    )
 
 
 def write_rows(rows: Iterable[Row], styles: list[str], folder: Location) -> dict[str, Any]:
@@ -127,4 +129,6 @@ def to_ids(table: pa.Table, vocabulary: list[str]) -> pa.Table:
 
 
 def as_lists(flat: np.ndarray, lengths: np.ndarray) -> pa.ListArray:
-    return pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), flat)
+    return pa.ListArray.from_arrays(
+        np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), flat
+    )

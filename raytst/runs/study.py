@@ -41,10 +41,14 @@ def write_study(plans: Sequence[Plan]) -> list[dict[str, Any]]:
             mask = attention_surplus(batch.marks, batch.text.sum(1), lambda_eps)
             # The judge has never seen a mask, and reads it as a word that it does not know.
             hidden, marked = (batch.ids.masked_fill(mask, id_).tolist() for id_ in (UNKNOWN, MASK))
-            chances = judge.probabilities([r[:end] for r, (_, end) in zip(hidden, spans, strict=True)])
+            chances = judge.probabilities(
+                [r[:end] for r, (_, end) in zip(hidden, spans, strict=True)]
+            )
             counts = [
                 bleu_counts(_spelt(ours[start:end]), [_spelt(source[start:end])])
-                for ours, source, (start, end) in zip(marked, batch.ids.tolist(), spans, strict=True)
+                for ours, source, (start, end) in zip(
+                    marked, batch.ids.tolist(), spans, strict=True
+                )
             ]
             right = (chances.argmax(-1) == batch.styles).float().mean().item()
             rows.append(

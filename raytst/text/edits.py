@@ -115,7 +115,7 @@ class _Renderer:
         """Write "ca" before "n't" and "can" elsewhere, and "not" where "n't" cannot attach."""
         for piece, after in itertools.pairwise([_Piece("", ""), *pieces, _Piece("", "")]):
             untouched = piece.origin is not None and after.origin == piece.origin + 1
-            if untouched or after.origin == 0 and not piece.word:
+            if untouched or (after.origin == 0 and not piece.word):
                 continue
             contracts = piece.word in _TAKES_NT and piece.origin not in self.locked
             if after.word == "n't" and not contracts and after.origin not in self.locked:

@@ -1,6 +1,7 @@
 """Decide which tokens a rewrite must leave as they are."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
 
@@ -19,11 +20,17 @@ def protected(text: str, tokens: list[Token], keep: Sequence[str] = ()) -> set[T
     if not text.islower():
         found.update(_names(text, tokens))
     sequence = [token.word for token in tokens]
-    for phrase in filter(None, map(words, keep)):
-        for start, word in enumerate(sequence):
+    present = set(sequence)
+    for phrase in _phrases(tuple(keep)):
+        for start, word in enumerate(sequence if phrase[0] in present else ()):
             if word == phrase[0] and sequence[start : start + len(phrase)] == phrase:
                 found.update(tokens[start : start + len(phrase)])
     return found
+
+
+@lru_cache(maxsize=8)
+def _phrases(keep: tuple[str, ...]) -> list[list[str]]:
+    return [phrase for phrase in map(words, keep) if phrase]
 
 
 def _names(text: str, tokens: list[Token]) -> list[Token]:

@@ -187,7 +187,9 @@ class Step:
         if self.world > 1:
             dist.all_reduce(counts)
         shares = torch.stack([loss.total.float() for loss in losses.values()]) / counts.clamp(min=1)
-        total = sum((s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)), zero)
+        total = sum(
+            (s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)), zero
+        )
 
         self.optimizer.zero_grad()
         self.scaler.scale(total * self.world).backward()  # DDP averages where we need the sum

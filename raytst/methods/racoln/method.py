@@ -68,10 +68,10 @@ class Racoln(Method[RacolnSettings]):
 
     def phases(self, rows: int) -> list[Phase]:
         settings = self.settings
-        epochs = settings.epochs or scaled_epochs(rows, at_100k=0.6, most=6)
+        epochs = settings.epochs or scaled_epochs(rows, at_100k=0.45, most=6)
         warmup = settings.warmup_epochs
         if warmup is None:
-            warmup = scaled_epochs(rows, at_100k=3, most=15)
+            warmup = scaled_epochs(rows, at_100k=2.2, most=15)
         self.dropout = 0.15 * (warmup > 4) if settings.dropout is None else settings.dropout
         batch_size = settings.batch_size or scaled_batch_size(rows, 128)
         transfer = Phase(
@@ -163,7 +163,10 @@ class Racoln(Method[RacolnSettings]):
 
         def soft(embedding: nn.Embedding) -> Tensor:
             mixture = prediction.embedded(embedding.weight, source)
-            return torch.where(in_context[..., None], embedding(words), mixture)
+            chosen = embedding(words)
+            if settings.straight_through:  # a mixture can fool the guide where no word would
+                mixture = chosen.detach() + (mixture - mixture.detach())
+            return torch.where(in_context[..., None], chosen, mixture)
 
         verdict = self.guide.read(soft(self.guide.embedding), lengths).logits
         with torch.no_grad():
@@ -206,7 +209,7 @@ class Racoln(Method[RacolnSettings]):
         ids = batch.ids
         if self.settings.noise:
             # Above the default, words are hidden outright, from the most marked downwards.
-            floor = attention.amax(1, keepdim=True) * 1e-4**excess * 4
+            floor = attention.amax(1, keepdim=True) * 1.45 * 0.012**excess
             ids = ids.masked_fill((attention > floor) & (excess > 0), MASK)
         attention = attention * (1 + 2 * excess.clamp(max=0))
         if not self.settings.noise:

@@ -9,10 +9,10 @@ from raytst.methods.settings import Settings
 
 class RacolnSettings(Settings):
     lambda_self: float = Field(1.0, ge=0, description="λ1: weight of self reconstruction")
-    lambda_cycle: float = Field(0.3, ge=0, description="λ2: weight of cycle reconstruction")
+    lambda_cycle: float = Field(0.5, ge=0, description="λ2: weight of cycle reconstruction")
     lambda_content: float = Field(1.0, ge=0, description="λ3: weight of the content loss")
-    lambda_style: float = Field(0.1, ge=0, description="λ4: weight of the style loss")
-    tau: float = Field(0.7, gt=0, description="τ: temperature of the style marker")
+    lambda_style: float = Field(0.05, ge=0, description="λ4: weight of the style loss")
+    tau: float = Field(1.0, gt=0, description="τ: temperature of the style marker")
     lambda_con: float = Field(10, ge=0, description="Weight of a conicity loss on the marker")
     reverse_attention: bool = Field(True, description="False is an ablation of Table 5")
     stylizer: bool = Field(True, description="False uses a style embedding, as in Table 5")
@@ -23,8 +23,11 @@ class RacolnSettings(Settings):
     content_width: int = Field(128, ge=4, description="Width of the encoder and of z_x")
     style_width: int = Field(64, ge=4, description="Width of z_s; the decoder's is their sum")
     pointer: bool = Field(True, description="Let the decoder attend to and copy from the source")
-    output_words: int = Field(3000, ge=10, description="With a pointer, rarer words are only copied")
+    output_words: int = Field(
+        3000, ge=10, description="With a pointer, rarer words are only copied"
+    )
     noise: float = Field(0.7, ge=0, le=1, description="How often style words are hidden in L_self")
+    straight_through: bool = Field(True, description="Read greedy words; keep soft gradients")
     warmup_epochs: float | None = Field(None, ge=0, description="Epochs of L_self alone")
     transfer_rate: float = Field(7e-4, gt=0, description="Peak learning rate after the warm-up")
     clip: float = Field(1.0, gt=0, description="Limit on the gradient's norm")
@@ -43,6 +46,7 @@ PAPER = {
     "style_width": 200,
     "pointer": False,
     "noise": 0.0,
+    "straight_through": False,
     "warmup_epochs": 0,
     "transfer_rate": 5e-4,
     "decay": False,

@@ -34,7 +34,9 @@ class Samlm(Method[SamlmSettings]):
         super().__init__(settings, vocabulary, styles)
         if settings.variant == "encoder":
             self.encoder = StyleAwareEncoder(settings, len(vocabulary), len(styles))
-            self.head = nn.Linear(settings.width, len(styles)) if settings.critic == "head" else None
+            self.head = (
+                nn.Linear(settings.width, len(styles)) if settings.critic == "head" else None
+            )
         else:
             self.generators = Generators(settings, vocabulary, len(styles))
         self.register_buffer("banned", -1e4 * ~torch.tensor(vocabulary.writable), persistent=False)
@@ -66,12 +68,12 @@ class Samlm(Method[SamlmSettings]):
 
     def phases(self, rows: int) -> list[Phase]:
         settings = self.settings
-        epochs = settings.epochs or scaled_epochs(rows, at_100k=4, most=30)
+        epochs = settings.epochs or scaled_epochs(rows, at_100k=3, most=30)
         for block in self.modules():
             if isinstance(block, Block):
                 block.dropout = 0.1 * (epochs > 5) if settings.dropout is None else settings.dropout
         batch_size = settings.batch_size or scaled_batch_size(rows, 256)
-        finetune = epochs / 20 if settings.finetune_epochs is None else settings.finetune_epochs
+        finetune = epochs / 16 if settings.finetune_epochs is None else settings.finetune_epochs
         if settings.variant != "encoder":
             finetune = 0
         reconstruct = Phase(

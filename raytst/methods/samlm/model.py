@@ -30,7 +30,9 @@ class Attention(nn.Module):
     def forward(self, inputs: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
         """`visible` says which keys each query may see: [batch or 1, queries or 1, keys]."""
         query = self.query(inputs).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-        key, value = self.key_value(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        key, value = (
+            self.key_value(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
         energies = query @ key.transpose(-1, -2) * query.size(-1) ** -0.5  # [batch, heads, q, k]
         if self.distance_bias is not None:
             queries, keys = (torch.arange(n, device=inputs.device) for n in energies.shape[-2:])

@@ -1,24 +1,21 @@
-"""Text in, Rewrite out: the one path from a model to the user."""
+"""Requests in, Rewrites out: sentences, protection, attempts and edits around any method."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raytst.checkpoint import Card, load_model
 from raytst.errors import UserError, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Method
 from raytst.networks.batch import Batch, by_length, pad
-from raytst.storage import Location, PathLike
 from raytst.text.edits import Edit, Splice, apply_edits, apply_splices, render
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
 from raytst.text.tokens import Token, tokenize, words
 from raytst.text.vocabulary import SEPARATOR, UNKNOWN
-from raytst.training.precision import best_device
 
 SETTLED = 0.7  # a sentence this likely to be in the target style is left alone
 CONVINCING = 0.9  # a rewrite less likely than this gets another attempt
@@ -37,7 +34,7 @@ class Rewrite:
     edits: list[Edit]
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
 
 
 @dataclass(frozen=True)
@@ -65,62 +62,16 @@ class _Sentence:
     chances: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
-class Rewriter:
-    """A trained model. Get one from `raytst.load`."""
+@dataclass(frozen=True)
+class Engine:
+    model: Method[Any]
 
-    def __init__(self, model: Method[Any], card: Card | None = None) -> None:
-        self._model, self._card = model, card
-
-    @classmethod
-    def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":
-        model, card = load_model(Location.of(path))
-        return cls(model.to(device or best_device()), card)
-
-    @property
-    def styles(self) -> tuple[str, ...]:
-        return self._model.styles
-
-    @property
-    def info(self) -> dict[str, Any]:
-        """The model's id, method, styles and dev scores."""
-        return {
-            "id": self._card.id if self._card else None,
-            "method": self._model.name,
-            "styles": list(self.styles),
-            "dev": self._card.dev if self._card else {},
-        }
-
-    def transfer(
-        self,
-        texts: str | Sequence[str],
-        to: str,
-        *,
-        context: str | Sequence[str] | None = None,
-        strength: float | None = None,
-        keep: str | Sequence[str] = (),
-    ) -> list[Rewrite]:
-        """Rewrite each text into the style `to`.
-
-        `context` is read and never edited: one for all texts, or one for each. `strength`, from
-        0 to 1, trades content for style. Words and phrases in `keep` are never changed.
-        """
-        strength = DEFAULT_STRENGTH if strength is None else strength
-        keep = _strings(keep, "keep")
-        self._check(Request("", to, strength=strength))
-        return self._rewrite(
-            [Request(t, to, c, strength, keep) for t, c in _with_contexts(texts, context)]
-        )
-
-    def mask(
-        self, texts: str | Sequence[str], *, context: str | Sequence[str] | None = None
-    ) -> list[dict[str, Any]]:
-        """For each text: its `tokens` with their attribution, and its `masked` form."""
-        requests = [Request(t, self.styles[0], c) for t, c in _with_contexts(texts, context)]
+    def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
         found: list[list[dict[str, Any]]] = [[] for _ in requests]
         for group, batch, locked in self._batches(self._sentences(requests)):
             with torch.no_grad():
-                scores = self._model.scores(batch)
-                marked = self._model.marked(scores, batch, locked)
+                scores = self.model.scores(batch)
+                marked = self.model.marked(scores, batch, locked)
             for sentence, row, marks in zip(group, scores.tolist(), marked.tolist(), strict=True):
                 source = requests[sentence.request].text
                 found[sentence.request] += [
@@ -141,24 +92,24 @@ class Rewriter:
             results.append({"source": request.text, "masked": masked, "tokens": tokens})
         return results
 
-    def _check(self, request: Request) -> None:
-        if request.to not in self.styles:
-            raise unknown("style", str(request.to), self.styles)
+    def check(self, request: Request) -> None:
+        if request.to not in self.model.styles:
+            raise unknown("style", str(request.to), self.model.styles)
         if not 0 <= request.strength <= 1:
             raise UserError(f"strength must be from 0 to 1, not {request.strength}")
 
     @torch.no_grad()
-    def _rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
+    def rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
         sentences = self._sentences(requests)
-        sources = self._model.guide.probabilities([s.context + s.ids for s in sentences])
+        sources = self.model.guide.probabilities([s.context + s.ids for s in sentences])
         for sentence, chances in zip(sentences, sources.numpy(), strict=True):
             sentence.chances = chances
         open_ = [s for s in sentences if s.chances[s.target] < SETTLED and not all(s.locked)]
-        for attempt in range(self._model.settings.attempts):
+        for attempt in range(self.model.settings.attempts):
             for group, batch, locked in self._batches(open_):
                 asked = torch.tensor([requests[s.request].strength for s in group])
                 strength = (asked + ESCALATION * attempt).clamp(max=1).to(locked.device)
-                self._keep_better(group, self._model.rewrite(batch, locked, strength))
+                self._keep_better(group, self.model.rewrite(batch, locked, strength))
             open_ = [s for s in open_ if s.chances[s.target] < CONVINCING]
 
         parts: list[list[_Sentence]] = [[] for _ in requests]
@@ -168,12 +119,12 @@ class Rewriter:
 
     def _keep_better(self, group: list[_Sentence], proposals: list[list[Splice]]) -> None:
         """Take each proposal that is the first, or clearly nearer the target than the last."""
-        encode = self._model.vocabulary.encode
+        encode = self.model.vocabulary.encode
         rows = [
             s.context + encode(apply_splices([token.word for token in s.tokens], splices))
             for s, splices in zip(group, proposals, strict=True)
         ]
-        verdicts = self._model.guide.probabilities(rows).numpy()
+        verdicts = self.model.guide.probabilities(rows).numpy()
         for sentence, splices, chances in zip(group, proposals, verdicts, strict=True):
             gain = chances[sentence.target] - sentence.chances[sentence.target]
             if gain > (0.05 if sentence.splices else 0):
@@ -186,9 +137,13 @@ class Rewriter:
         edits = []
         for sentence in sentences:
             if sentence.splices:
-                locked = {t for t, lock in zip(sentence.tokens, sentence.locked, strict=True) if lock}
+                locked = {
+                    t for t, lock in zip(sentence.tokens, sentence.locked, strict=True) if lock
+                }
                 edits += render(text, sentence.tokens, sentence.splices, locked)
-        chances = sum(len(s.ids) * s.chances for s in sentences) / sum(len(s.ids) for s in sentences)
+        chances = sum(len(s.ids) * s.chances for s in sentences) / sum(
+            len(s.ids) for s in sentences
+        )
         target = sentences[0].target
         reached = np.argmax(chances) == target
         status: Any = "failed" if not reached else "rewritten" if edits else "unchanged"
@@ -196,10 +151,10 @@ class Rewriter:
         return Rewrite(text, apply_edits(text, edits), request.to, status, score, edits)
 
     def _sentences(self, requests: Sequence[Request]) -> list[_Sentence]:
-        settings, encode = self._model.settings, self._model.vocabulary.encode
+        settings, encode = self.model.settings, self.model.vocabulary.encode
         sentences = []
         for index, request in enumerate(requests):
-            text, target = request.text, self.styles.index(request.to)
+            text, target = request.text, self.model.styles.index(request.to)
             tokens = tokenize(text)
             kept = protected(text, tokens, request.keep)
             context = encode(words(request.context)[-settings.max_tokens :])
@@ -211,8 +166,10 @@ class Rewriter:
                 sentences.append(_Sentence(index, piece, locked, context, ids, target))
         return sentences
 
-    def _batches(self, sentences: list[_Sentence]) -> Iterator[tuple[list[_Sentence], Batch, Tensor]]:
-        device = self._model.device
+    def _batches(
+        self, sentences: list[_Sentence]
+    ) -> Iterator[tuple[list[_Sentence], Batch, Tensor]]:
+        device = self.model.device
         for rows in by_length([len(s.context) + len(s.ids) for s in sentences], tokens=2048):
             group = [sentences[row] for row in rows]
             batch = Batch.of(
@@ -222,22 +179,3 @@ class Rewriter:
             )
             locked = pad([[True] * len(s.context) + s.locked for s in group], np.bool_)
             yield group, batch.to(device), locked.to(device)
-
-
-def _strings(value: str | Sequence[str], name: str) -> list[str]:
-    values = [value] if isinstance(value, str) else list(value)
-    for index, item in enumerate(values):
-        if not isinstance(item, str):
-            raise UserError(f"{name}[{index}] is {item!r}, and must be a string")
-    return values
-
-
-def _with_contexts(
-    texts: str | Sequence[str], context: str | Sequence[str] | None
-) -> list[tuple[str, str]]:
-    texts = _strings(texts, "texts")
-    if context is None or isinstance(context, str):
-        context = [context or ""] * len(texts)
-    if len(context) != len(texts):
-        raise UserError(f"{len(context)} contexts for {len(texts)} texts: give one, or one each")
-    return list(zip(texts, _strings(context, "context"), strict=True))

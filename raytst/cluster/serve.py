@@ -1,0 +1,149 @@
+"""Deploy the HTTP service on Ray Serve."""
+
+import asyncio
+import contextlib
+import ipaddress
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import ray
+import torch
+from fastapi import FastAPI
+from ray import serve
+from ray.serve.handle import DeploymentHandle
+
+from raytst.checkpoint import load_model
+from raytst.cluster.resources import Capacity, check_visible
+from raytst.cluster.runtime import cluster_address, connect
+from raytst.console import note, warn
+from raytst.errors import UserError
+from raytst.serving.app import Service, key_digest
+from raytst.serving.config import KEY_VARIABLE, ServeConfig
+from raytst.serving.guard import BODY_LIMIT_VARIABLE
+from raytst.serving.live import LiveModel
+from raytst.serving.metrics import Meter
+from raytst.storage import Location, digest
+
+APPLICATION = "raytst"
+_LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
+# Read by Serve's processes as they start, so they can be set only for a private Ray.
+PRIVATE_SETTINGS = {
+    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "raytst.serving.guard:for_proxy",
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",  # the model has a thread of its own
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+}
+
+
+@serve.ingress()
+class Endpoint:
+    def __init__(self, config: ServeConfig, key: str | None, meter: DeploymentHandle) -> None:
+        torch.set_num_threads(1)  # a replica has one CPU; more replicas use more
+        session = Location.of(ray.get_runtime_context().get_temp_dir())
+        spares = (
+            session / f"raytst-{digest(config.model, ray.get_runtime_context().get_session_name())}"
+        )
+        model = LiveModel(Location.of(config.model), spares)
+        self._service = Service(config, model, key, meter.record.remote)
+        self._upkeep = asyncio.ensure_future(self._service.keep_up())
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return self._service.build()
+
+
+def build(arguments: dict[str, Any]) -> serve.Application:
+    """The application of jobs/serve.yaml. If this raises, what is deployed stays deployed."""
+    config = ServeConfig.checked(arguments)
+    path = Location.of(config.model)
+    load_model(path)
+    capacity = Capacity.of_cluster()
+    gpus = config.gpus
+    if gpus is None:  # a whole GPU each if there are enough, and otherwise equal shares
+        total = sum(count for _, count in capacity.possible)
+        gpus = int(100 / -(-config.most_replicas // total)) / 100 if total else 0
+    room = sum(min(c, g * int(1 / gpus)) if gpus else c for c, g in capacity.possible)
+    if config.min_replicas > room:
+        raise UserError(
+            f"{config.min_replicas} replicas of 1 CPU and {gpus:g} GPUs are asked for, and this "
+            f"cluster has room for {room}. Lower --min-replicas or --gpus."
+        )
+    meter = serve.deployment(Meter, ray_actor_options={"num_cpus": 0}, logging_config=_LOGGING)
+    endpoint = serve.deployment(
+        Endpoint,
+        # Half a CPU is reserved, so that a full cluster has room for a replica's successor.
+        ray_actor_options={"num_cpus": 0.5, "num_gpus": gpus},
+        autoscaling_config={
+            "min_replicas": config.min_replicas,
+            "max_replicas": min(config.most_replicas, room),
+            "target_ongoing_requests": 8,
+            "look_back_period_s": 10,
+            "metrics_interval_s": 2,
+            "upscale_delay_s": 3,
+            "downscale_delay_s": 120,
+        },
+        max_ongoing_requests=2 * config.max_queued_requests,  # a batch, and the queue behind it
+        max_queued_requests=config.max_queued_requests,
+        max_surge_percent=100,
+        graceful_shutdown_wait_loop_s=0.5,
+        logging_config=_LOGGING,
+    )
+    pinned = config.model_copy(update={"model": path.uri})
+    return endpoint.bind(pinned, key_digest(os.environ.get(KEY_VARIABLE)), meter.bind())
+
+
+@contextlib.contextmanager
+def serving(config: ServeConfig, host: str, port: int, address: str | None) -> Iterator[None]:
+    load_model(Location.of(config.model))
+    if not _is_loopback(host) and not os.environ.get(KEY_VARIABLE):
+        warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
+    if not cluster_address(address) and not ray.is_initialized():
+        _check_port(host, port)
+    settings = PRIVATE_SETTINGS | {BODY_LIMIT_VARIABLE: str(config.max_body_bytes)}
+    with mock.patch.dict(os.environ, settings), connect(address):
+        check_visible(Location.of(config.model))
+        application = build(config.model_dump())
+        if others := serve.status().applications:
+            raise UserError(
+                f"this cluster already serves {', '.join(others)}. Change that with `serve "
+                "deploy`, or end it with `serve shutdown`."
+            )
+        _check_port(host, port)
+        try:
+            serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
+            serve.run(application, name=APPLICATION)
+            yield
+        finally:
+            serve.shutdown()
+
+
+def serve_forever(config: ServeConfig, host: str, port: int, address: str | None) -> None:
+    with serving(config, host, port, address):
+        stop = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        shown = f"[{host}]" if ":" in host else host
+        print(f"Serving {Location.of(config.model)} at http://{shown}:{port}", flush=True)
+        note("Press Ctrl-C to stop.")
+        stop.wait()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_port(host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise UserError(
+            f"cannot listen on {host}, port {port}: {os.strerror(abs(error.errno or 0))}. "
+            "Choose another --port or --host."
+        ) from None

@@ -1,0 +1,149 @@
+"""Gather what a run has, and fill the report's template with it."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+import matplotlib
+import optuna
+import torch
+
+from raytst.checkpoint import CARD, is_model, load_model
+from raytst.console import cell
+from raytst.evaluation.items import Item, rewrite_items
+from raytst.evaluation.scores import quick_scores
+from raytst.methods.base import Method
+from raytst.methods.racoln.method import Racoln
+from raytst.networks.batch import Batch
+from raytst.report import plots
+from raytst.rewriter import Rewriter
+from raytst.runs.folder import Run
+from raytst.runs.jobs import read_history
+from raytst.runs.ledger import Ledger, Trial, changes
+from raytst.runs.plan import Plan
+from raytst.runs.study import STUDY
+from raytst.storage import Location
+from raytst.text.tokens import words
+from raytst.text.vocabulary import UNKNOWN
+
+_STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_SENTENCES, _SAMPLES = 400, 12
+
+
+def write_report(run: Run, file: Location) -> None:
+    named = {child.name: child for child in run.folder.children() if _holds_model(child)}
+    folders = named or ({"": run.folder} if is_model(run.folder) else {})
+    trials = Ledger(run).trials()
+    study = (run.folder / STUDY).read_json() if (run.folder / STUDY).exists() else []
+    with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, not matplotlib
+        models = [_describe(run, name, folder) for name, folder in folders.items()]
+        curves = {model["name"]: model["curve"] for model in models if model["curve"]}
+        shares = dict(_importances(trials))
+        history = read_history(run.folder) if not models else []
+        facts = {
+            "name": run.folder.name,
+            "corpus": run.manifest.get("corpus", ""),
+            "models": sorted(models, key=lambda model: -model["dev"]["joint"]),
+            "unfinished": plots.training(history) if history else None,
+            "test": run.scores.read_json() if run.scores.exists() else [],
+            "trade_off": plots.trade_off(curves, trials) if curves else None,
+            "trials": trials,
+            "importances": plots.importances(shares) if shares else None,
+            "study": study,
+            "study_plot": plots.masking(study) if study else None,
+        }
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"cell": cell, "changes": changes}
+    template = resources.files("raytst.report").joinpath("template.html").read_text("utf-8")
+    file.write_bytes(environment.from_string(template).render(facts).encode())
+
+
+def _holds_model(folder: Location) -> bool:
+    return folder.is_folder() and (folder / "model" / CARD).exists()
+
+
+def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
+    model, card = load_model(folder)
+    rewriter, plan, history = (
+        Rewriter(model),
+        Plan(run, card.method, model.settings),
+        read_history(folder),
+    )
+    # A user may have deleted the stages, which hold the dev sentences and their judges.
+    has_stages = run.rows.done and plan.classifier("judge").done and plan.language_model.done
+    items, judges = (plan.dev_items()[:_SENTENCES], plan.judges()) if has_stages else ([], None)
+    curve = [
+        quick_scores(items, [r.text for r in rewrite_items(rewriter, items, strength)], judges)
+        | {"strength": strength}
+        for strength in _STRENGTHS
+        if judges
+    ]
+    return {
+        "name": name or card.method,
+        "id": card.id,
+        "dev": card.dev,
+        "curve": curve,
+        "training": plots.training(history) if history else None,
+        "samples": list(_samples(rewriter, items[:_SAMPLES])),
+        "spaces": _spaces(model, items),
+    }
+
+
+def _samples(rewriter: Rewriter, items: Sequence[Item]) -> Iterator[dict[str, Any]]:
+    masks = rewriter.mask([item.text for item in items], context=[item.context for item in items])
+    for item, rewrite, mask in zip(items, rewrite_items(rewriter, items), masks, strict=True):
+        edits = rewrite.to_dict()["edits"]
+        yield {
+            "context": item.context,
+            "rewrite": rewrite,
+            "attribution": _segments(item.text, mask["tokens"], lambda token: token["attribution"]),
+            "edits": _segments(item.text, edits, lambda edit: edit["replacement"]),
+        }
+
+
+def _segments(
+    source: str, spans: list[dict[str, Any]], value: Callable[[dict[str, Any]], Any]
+) -> list[tuple[str, Any]]:
+    """The source in pieces, each with its span's value, or None between spans."""
+    segments: list[tuple[str, Any]] = []
+    position = 0
+    for span in spans:
+        segments.append((source[position : span["start"]], None))
+        segments.append((source[span["start"] : span["end"]], value(span)))
+        position = span["end"]
+    return [*segments, (source[position:], None)]
+
+
+@torch.no_grad()
+def _spaces(model: Method[Any], items: Sequence[Item]) -> str | None:
+    if not isinstance(model, Racoln) or len(items) < 10:
+        return None
+    rows = [model.vocabulary.encode(words(item.text)) or [UNKNOWN] for item in items]
+    content, style = model.spaces(Batch.of(rows, [model.styles.index(i.target) for i in items]))
+    return plots.spaces(content.numpy(), style.numpy(), [item.target for item in items])
+
+
+def _importances(trials: Sequence[Trial]) -> Iterator[tuple[str, dict[str, float]]]:
+    """Optuna's fANOVA, for each method with several settings and enough scored trials."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for method in dict.fromkeys(trial["method"] for trial in trials):
+        scored = [trial for trial in trials if trial["method"] == method and trial["dev"]]
+        if len({trial["dev"]["joint"] for trial in scored}) < 3:
+            continue
+        seen = {key: [trial["values"][key] for trial in scored] for key in scored[0]["values"]}
+        ranges: dict[str, Any] = {
+            key: optuna.distributions.FloatDistribution(min(values), max(values))
+            if all(type(value) in (int, float) for value in values)
+            else optuna.distributions.CategoricalDistribution(list(dict.fromkeys(values)))
+            for key, values in seen.items()
+        }
+        study = optuna.create_study()
+        study.add_trials(
+            optuna.create_trial(params=t["values"], distributions=ranges, value=t["dev"]["joint"])
+            for t in scored
+        )
+        evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
+        yield method, optuna.importance.get_param_importances(study, evaluator=evaluator)

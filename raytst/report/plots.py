@@ -1,0 +1,105 @@
+"""The report's figures, as images that need no other file."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+Rows = Sequence[Mapping[str, Any]]
+
+# Names of styles are the user's text: no $ may start mathematics, and the browser picks the font.
+STYLE: Any = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.size": 10,
+    "font.family": "sans-serif",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "axes.prop_cycle": matplotlib.cycler(
+        color=["#3d5bd9", "#e5484d", "#30a46c", "#d97706", "#8e4ec6", "#0e9bb5", "#5d6678"]
+    ),
+}
+
+
+def _panels(count: int, height: float = 3.2) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(9.5, height), layout="constrained")
+    return figure, figure.subplots(1, count, squeeze=False)[0]
+
+
+def _image(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def trade_off(curves: Mapping[str, Rows], trials: Rows) -> str:
+    figure, (axes,) = _panels(1, 3.6)
+    for name, points in curves.items():
+        places = [(point["self_bleu"], point["accuracy"]) for point in points]
+        axes.plot(*zip(*places, strict=True), "o-", label=f"{name}, by strength")
+        for point, place in zip(points, places, strict=True):
+            axes.annotate(point["strength"], place, (5, 5), textcoords="offset points", size=8)
+    for method in dict.fromkeys(trial["method"] for trial in trials if trial["dev"]):
+        scores = [trial["dev"] for trial in trials if trial["method"] == method and trial["dev"]]
+        places = [(dev["self_bleu"], dev["accuracy"]) for dev in scores]
+        axes.plot(*zip(*places, strict=True), "x", label=f"{method} trials")
+    axes.set(xlabel="content kept (self-BLEU)", ylabel="style accuracy (%)")
+    axes.legend()
+    return _image(figure)
+
+
+def training(history: Rows) -> str:
+    figure, (losses, dev) = _panels(2, 2.8)
+    series = defaultdict(list)
+    for record in history:
+        for name, value in record["losses"].items():
+            series[losses, name].append((record["step"], value))
+        for name in ("joint", "accuracy", "self_bleu") if "dev" in record else ():
+            series[dev, name].append((record["step"], record["dev"][name]))
+    for (axes, name), points in series.items():
+        axes.plot(*zip(*points, strict=True), ".-", label=name)
+    for axes, title in ((losses, "training losses"), (dev, "dev scores")):
+        axes.set(xlabel="step", title=title)
+        axes.legend()
+    return _image(figure)
+
+
+def masking(rows: Rows) -> str:
+    figure, panels = _panels(2)
+    for axes, score in zip(panels, ("self_bleu", "accuracy"), strict=True):
+        for name in dict.fromkeys(row["attribution"] for row in rows if row["lambda_eps"]):
+            points = [(row["lambda_eps"], row[score]) for row in rows if row["attribution"] == name]
+            axes.plot(*zip(*points, strict=True), ".-", label=name.replace("_", " "))
+        axes.set(xlabel="λ_ε", title=f"{score} of the masked text")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    return _image(figure)
+
+
+def importances(by_method: Mapping[str, Mapping[str, float]]) -> str:
+    figure, panels = _panels(len(by_method), 2.2)
+    for axes, (method, shares) in zip(panels, by_method.items(), strict=True):
+        axes.barh(list(shares)[::-1], list(shares.values())[::-1], height=0.6)
+        axes.set(title=method, xlim=(0, 1), xlabel="share of the variance in joint")
+    return _image(figure)
+
+
+def spaces(content: np.ndarray, style: np.ndarray, targets: Sequence[str]) -> str:
+    figure, panels = _panels(2, 3.8)
+    titles = ("content space (z_x)", "style space (z_s)")
+    for axes, vectors, title in zip(panels, (content, style), titles, strict=True):
+        points = TSNE(perplexity=min(30, len(vectors) - 1), random_state=0).fit_transform(vectors)
+        for target in sorted(set(targets)):
+            chosen = points[np.array(targets) == target]
+            axes.scatter(*chosen.T, s=9, alpha=0.7, label=f"to {target}")
+        axes.set(title=title, xticks=[], yticks=[])
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    return _image(figure)

@@ -1,0 +1,86 @@
+"""Text in, Rewrite out: the one path from a model to the user."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from raytst.checkpoint import Card, load_model
+from raytst.errors import UserError
+from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.rewriter.engine import Engine, Request, Rewrite
+from raytst.storage import Location, PathLike
+from raytst.training.precision import best_device
+
+__all__ = ["Rewrite", "Rewriter"]
+
+
+class Rewriter:
+    """A trained model. Get one from `raytst.load`."""
+
+    def __init__(self, model: Method[Any], card: Card | None = None) -> None:
+        self._engine, self._card = Engine(model), card
+
+    @classmethod
+    def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":
+        model, card = load_model(Location.of(path))
+        return cls(model.to(device or best_device()), card)
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return self._engine.model.styles
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The model's id, method, styles and dev scores."""
+        return {
+            "id": self._card.id if self._card else None,
+            "method": self._engine.model.name,
+            "styles": list(self.styles),
+            "dev": self._card.dev if self._card else {},
+        }
+
+    def transfer(
+        self,
+        texts: str | Sequence[str],
+        to: str,
+        *,
+        context: str | Sequence[str] | None = None,
+        strength: float | None = None,
+        keep: str | Sequence[str] = (),
+    ) -> list[Rewrite]:
+        """Rewrite each text into the style `to`.
+
+        `context` is read and never edited: one for all texts, or one for each. `strength`, from
+        0 to 1, trades content for style. Words and phrases in `keep` are never changed.
+        """
+        strength = DEFAULT_STRENGTH if strength is None else strength
+        keep = _strings(keep, "keep")
+        self._engine.check(Request("", to, strength=strength))
+        return self._engine.rewrite(
+            [Request(t, to, c, strength, keep) for t, c in _with_contexts(texts, context)]
+        )
+
+    def mask(
+        self, texts: str | Sequence[str], *, context: str | Sequence[str] | None = None
+    ) -> list[dict[str, Any]]:
+        """For each text: its `tokens` with their attribution, and its `masked` form."""
+        pairs = _with_contexts(texts, context)
+        return self._engine.mask([Request(text, self.styles[0], c) for text, c in pairs])
+
+
+def _strings(value: str | Sequence[str], name: str) -> list[str]:
+    values = [value] if isinstance(value, str) else list(value)
+    for index, item in enumerate(values):
+        if not isinstance(item, str):
+            raise UserError(f"{name}[{index}] is {item!r}, and must be a string")
+    return values
+
+
+def _with_contexts(
+    texts: str | Sequence[str], context: str | Sequence[str] | None
+) -> list[tuple[str, str]]:
+    texts = _strings(texts, "texts")
+    if context is None or isinstance(context, str):
+        context = [context or ""] * len(texts)
+    if len(context) != len(texts):
+        raise UserError(f"{len(context)} contexts for {len(texts)} texts: give one, or one each")
+    return list(zip(texts, _strings(context, "context"), strict=True))

@@ -1,0 +1,1 @@
+"""The HTTP service, written without Ray. raytst.cluster.serve deploys it."""

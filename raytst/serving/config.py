@@ -1,0 +1,34 @@
+"""The settings of an endpoint: the flags of `raytst serve`, and the args of jobs/serve.yaml."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from raytst.checked import Checked
+
+KEY_VARIABLE = "RAYTST_API_KEY"
+MAX_BODY_BYTES = 4 << 20
+
+
+class ServeConfig(Checked):
+    model: str
+    min_replicas: int = Field(1, ge=1)
+    max_replicas: int | None = Field(None, ge=1)
+    gpus: float | None = Field(None, ge=0, le=1)  # for each replica; None fits the cluster
+    max_body_bytes: int = Field(MAX_BODY_BYTES, ge=1)
+    max_texts: int = Field(1024, ge=1)  # in a request
+    max_text_length: int = Field(20_000, ge=1)  # characters
+    max_queued_requests: int = Field(64, ge=1)  # in a replica, and again in front of them all
+    max_queued_texts: int = Field(4096, ge=1)  # in a replica
+    max_seconds: float = Field(60, gt=0)  # for a request
+    watch_seconds: float = Field(2, gt=0)  # between looks at the model folder
+
+    @model_validator(mode="after")
+    def _replicas_in_order(self) -> Self:
+        if self.most_replicas < self.min_replicas:
+            raise ValueError("the most replicas cannot be fewer than the least. Swap them")
+        return self
+
+    @property
+    def most_replicas(self) -> int:
+        return self.max_replicas or self.min_replicas

@@ -1,0 +1,60 @@
+"""The bodies of the HTTP API, which are also its OpenAPI description."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class MaskBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    text: str | None = None
+    texts: list[str] | None = None
+    context: str | list[str] | None = Field(None, description="One for all texts, or one for each")
+    keep: str | list[str] | None = Field(None, description="Words and phrases never to change")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.text is None) == (self.texts is None):
+            raise ValueError("give either text or texts")
+        if isinstance(self.context, list) and len(self.context) != len(self.all_texts):
+            raise ValueError("give one context, or one for each text")
+        return self
+
+    @property
+    def all_texts(self) -> list[str]:
+        return (self.texts or []) if self.text is None else [self.text]
+
+    @property
+    def contexts(self) -> list[str]:
+        shared = self.context if isinstance(self.context, str) else ""
+        return self.context if isinstance(self.context, list) else [shared] * len(self.all_texts)
+
+    @property
+    def phrases(self) -> list[str]:
+        return [self.keep] if isinstance(self.keep, str) else self.keep or []
+
+
+class TransferBody(MaskBody):
+    to: str = Field(max_length=1000, description="The target style")
+    strength: float | None = Field(None, ge=0, le=1, description="Higher trades content for style")
+
+
+class Edit(BaseModel):
+    start: int
+    end: int
+    replacement: str
+
+
+class Rewrite(BaseModel):
+    source: str
+    text: str
+    to: str
+    status: Literal["rewritten", "unchanged", "failed"]
+    score: float
+    edits: list[Edit]
+
+
+class TransferAnswer(BaseModel):
+    results: list[Rewrite]
+    model: str
