@@ -181,9 +181,9 @@ def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> No
     from raytst.methods import PRESETS, settings_for
 
     presets = [settings_for(method, preset, {}) for preset in PRESETS]
+    values = [{k: "auto" if v is None else str(v) for k, v in preset} for preset in presets]
     rows = (
-        [name, *("auto" if v is None else str(v) for v in (getattr(p, name) for p in presets))]
-        + [field.description]
+        [name, *(preset[name] for preset in values), field.description]
         for name, field in type(presets[0]).model_fields.items()
     )
     console().print(table(["setting", *PRESETS, "meaning"], rows))

@@ -73,7 +73,7 @@ class Capacity:
         return count
 
     def share(self, workers: int) -> dict[str, float]:
-        """The resources of each of so many workers: a GPU, or as many threads as there is room for."""
+        """What each of so many workers gets: a GPU, or as many threads as there is room for."""
         if self.has_gpus:
             return {"CPU": 1, "GPU": 1}
         fitting = (

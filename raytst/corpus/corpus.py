@@ -110,12 +110,12 @@ class Corpus:
                     skipped["label not chosen by --style"] += 1
                 else:
                     yield row if style == row.style else row._replace(style=style)
-        if missing := [label for label in self._renames if label not in labels]:
-            if len(labels) < 10 * MAX_STYLES:
-                raise UserError(
-                    f"{self.name}: no row has the label {quoted(missing)} that --style names. "
-                    f"The labels are {quoted(sorted(labels)[:MAX_STYLES])}."
-                )
+        missing = [label for label in self._renames if label not in labels]
+        if missing and len(labels) < 10 * MAX_STYLES:
+            raise UserError(
+                f"{self.name}: no row has the label {quoted(missing)} that --style names. "
+                f"The labels are {quoted(sorted(labels)[:MAX_STYLES])}."
+            )
 
     @cached_property
     def _dash_is_blank(self) -> bool:

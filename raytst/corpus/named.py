@@ -7,7 +7,7 @@ import shutil
 import urllib.request
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from raytst.console import note, progress_bars
@@ -27,7 +27,7 @@ class Named:
     base: str
     files: dict[str, str]  # each file's git blob id, or its SHA-256
     arrange: Callable[[Path, Path], None]  # from the downloads to a corpus folder
-    options: Options = Options()
+    options: Options = field(default_factory=Options)
 
 
 def _arrange_li(downloads: Path, folder: Path) -> None:

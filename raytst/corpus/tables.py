@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from raytst.corpus.delimited import Dialect, sniff, split_rows
 from raytst.corpus.lines import TextFile, bare_lines, check_unpacked_size
-from raytst.errors import UserError
+from raytst.errors import UserError, quoted
 from raytst.storage import Location
 
 TABLE_KINDS = frozenset({"csv", "tsv", "tab", "jsonl", "ndjson", "json", "parquet", "xlsx"})
@@ -86,7 +86,7 @@ def _delimited(text: TextFile, head: list[str], named: Collection[str], labelled
     kind = kind_of(text.file)
     usual = "\t" if kind in ("tsv", "tab") else ","
     found = sniff(text, usual)
-    if labelled and not (found and (found.delimiter == "\t" or kind in TABLE_KINDS)):
+    if labelled and kind not in TABLE_KINDS and not (found and found.delimiter == "\t"):
         firsts = {line.split()[0].lower() for line in head}
         few = len(firsts) <= min(64, max(2, len(head) // 3))
         if few and not (found and any(found.delimiter in first for first in firsts)):
@@ -229,7 +229,7 @@ def _sheet_rows(file: Location) -> Iterator[tuple[int, list[Any]]]:
             sheets = [s for s in book.worksheets if any(any(row) for row in s.values)]
             if len(sheets) > 1:
                 raise UserError(
-                    f"{file}: has data on several sheets ({', '.join(repr(s.title) for s in sheets)})"
+                    f"{file}: has data on several sheets ({quoted(s.title for s in sheets)})"
                     ". Save the one to use as a file of its own."
                 )
             for sheet in sheets:

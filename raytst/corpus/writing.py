@@ -66,7 +66,7 @@ def write_sheet(path: Path, rows: Rows) -> None:
         text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell_text(value))
         if len(text) > _SHEET_CELL:
             raise UserError(
-                f"row {number} has a text over XLSX's {_SHEET_CELL:,} characters. Write CSV instead."
+                f"row {number} has over XLSX's {_SHEET_CELL:,} characters a cell. Write CSV."
             )
         result = WriteOnlyCell(sheet, text)
         result.data_type = "s"

@@ -5,7 +5,7 @@ sentences spoilt as such systems spoil them, so it favours no system that it is 
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from raytst.storage import Location
 from raytst.text.vocabulary import UNKNOWN
 from raytst.training.classifier import train_classifier
 from raytst.training.examples import Examples
+from raytst.training.phase import scaled_epochs
 
 _SPEC = ClassifierSpec("lstm", True, 64, seed=2**32 + 3)
 
@@ -27,7 +28,7 @@ class Naturalness:
             vocabulary, train, dev = data.encoded()
             with progress_bars() as show:
                 classifier, scores = train_classifier(
-                    _SPEC,
+                    replace(_SPEC, epochs=scaled_epochs(len(train), at_100k=2, most=15)),
                     len(vocabulary),
                     _with_spoilt(train),
                     _with_spoilt(dev),

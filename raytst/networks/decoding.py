@@ -12,7 +12,7 @@ from raytst.networks.batch import Batch
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import BEGIN, END, Vocabulary
 
-EXTRA_TOKENS = 4  # how much longer than its source an output may be
+EXTRA_TOKENS = 4  # how much longer or shorter than its source an output may be
 _LOOKAHEAD = 3  # how far ahead in the source a written word is looked for
 
 
@@ -74,14 +74,17 @@ class _Row:
         if self.done:
             return END
         room = len(self.source) + EXTRA_TOKENS - len(self.output)
+        if word == END and len(self.source) - self.cursor > EXTRA_TOKENS:
+            word = self.due  # a decoder that loses its way may not drop the rest
+        if self.anchors[-1][0] == len(self.source) - 1:
+            word = END  # what ends in a locked token still does
         ahead = self.source[self.cursor : self.cursor + _LOOKAHEAD]
         found = self.cursor + ahead.index(word) if word in ahead else None
         if self.pending:
             lock = self.pending[0]
-            in_phrase = lock > 0 and self.anchors[-1][0] == lock - 1
+            in_phrase = self.anchors[-1][0] == lock - 1
             reached = found is not None and found >= lock
-            in_context = lock < self.offset
-            if reached or in_phrase or in_context or word == END or room <= len(self.pending):
+            if reached or in_phrase or word == END or room <= len(self.pending):
                 self.anchors.append((self.pending.pop(0), len(self.output)))
                 word = self.source[lock]
                 self.output.append(word)

@@ -56,8 +56,13 @@ class Ledger:
         keys = list(dict.fromkeys(key for trial in trials for key in trial["values"]))
         head = ["name", "method", "status"]
         rows = (
-            [*(t[k] for k in head), *map(t["dev"].get, _SCORES), *map(t["values"].get, keys)]
-            + [t["seconds"], t["error"]]
+            [
+                *(t[k] for k in head),
+                *map(t["dev"].get, _SCORES),
+                *map(t["values"].get, keys),
+                t["seconds"],
+                t["error"],
+            ]
             for t in trials
         )
         with (self.run.folder / TRIALS).staged() as draft, text_sink(draft, False) as sink:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from raytst.text.tokens import STEMS, UNSPACED, Token
+from raytst.text.tokens import PLACEHOLDERS, STEMS, UNSPACED, Token
 
 _CLOSER = regex.compile(r"[.,!?;:]+|n't|'(?:s|m|re|ve|d|ll)")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
@@ -160,7 +160,7 @@ class _Renderer:
         after_left = None if left.origin is None else self.gaps[left.origin + 1]
         before_right = None if right.origin is None else self.gaps[right.origin]
         old = after_left or before_right or ""
-        if left.origin is not None and self.tokens[left.origin].fixed and _is_word(right.word):
+        if left.word in PLACEHOLDERS and _is_word(right.word):
             return old or ("" if _UNSPACED.match(right.word) and after_left == "" else " ")
         if _UNSPACED.match(left.word[-1]) or _UNSPACED.match(right.word):
             return old
@@ -168,10 +168,9 @@ class _Renderer:
             return before_right  # punctuation, a clitic or an emoji keeps its distance
         if _CLOSER.fullmatch(right.word):
             return " " if self.pretokenised else ""
-        bracket = not _is_word(left.word) and not _CLOSER.fullmatch(left.word)
-        if after_left == "" and bracket and left.origin != len(self.tokens) - 1:
-            return ""
-        return old or " "
+        follower = self.tokens[left.origin + 1 :][:1] if left.origin is not None else []
+        glued = after_left == "" and any(_is_word(token.word) for token in follower)
+        return "" if glued and not left.word[-1].isalnum() else old or " "
 
 
 def _is_word(word: str) -> bool:

@@ -1,5 +1,6 @@
 """Decide which tokens a rewrite must leave as they are."""
 
+import itertools
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -14,7 +15,7 @@ _NUMBER_SIGN = regex.compile(r"[\p{Sc}%‰°+\-−#]")
 def protected(text: str, tokens: list[Token], keep: Sequence[str] = ()) -> set[Token]:
     """Numbers with their signs, links, handles, emoji, names, and the phrases in `keep`."""
     found = {token for token in tokens if token.fixed}
-    for left, right in zip(tokens, tokens[1:], strict=False):
+    for left, right in itertools.pairwise(tokens):
         if left.end == right.start and NUMBER in (left.word, right.word):
             found.update(t for t in (left, right) if _NUMBER_SIGN.fullmatch(t.word))
     if not text.islower():

@@ -1,0 +1,68 @@
+import json
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from raytst import cli
+from raytst.checkpoint import save_model
+from raytst.storage import Location
+from tests import toys
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    os.environ["RAYTST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    for name in ("RAY_ADDRESS", "RAYTST_API_KEY"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """The folder of a toy model of a method, trained without Ray on first use."""
+    root = tmp_path_factory.mktemp("models")
+
+    def folder(method):
+        if not (root / method).exists():
+            save_model(toys.trained(method), {"joint": 1.0}, Location.of(root / method))
+        return root / method
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy_corpus(tmp_path_factory):
+    return toys.write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line in this process, and check its exit status."""
+
+    class Result(str):
+        @property
+        def json(self):
+            return [json.loads(line) for line in self.splitlines()]
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as exit_:
+            cli.main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert (exit_.value.code or 0) == status, err
+        result = Result(out)
+        result.errors = err
+        return result
+
+    return run

@@ -1,0 +1,86 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from raytst.methods.racoln.model import Prediction, Source, reverse_attention, tempered
+from tests import toys
+
+PAPER = {"pointer": False, "noise": 0, "straight_through": False, "normalise": "sentence"}
+
+
+def losses_of(model, rows=8):
+    return model.losses(toys.marked(model, toys.DEV).batch(np.arange(rows)))
+
+
+def test_temperature_by_hand():
+    scores = torch.tensor([[0.25, 0.75, 0]])  # τ = 0.5 squares them: 1 to 9
+    assert tempered(scores, scores > 0, 0.5)[0].tolist() == pytest.approx([0.1, 0.9, 0])
+
+
+def test_reverse_attention_by_hand():
+    shrunk = reverse_attention(torch.tensor([[[4.0, 8], [4, 8]]]), torch.tensor([[0.25, 0.75]]))
+    assert shrunk.tolist() == [[[3, 6], [1, 2]]]
+
+
+def test_conditional_layer_norm_by_hand_and_its_stopped_gradient():
+    stylizer = toys.untrained("racoln", content_width=4, style_width=4).stylizer
+    stylizer.shrink.weight.data, stylizer.shrink.bias.data = torch.eye(4), torch.zeros(4)
+    stylizer.gain.data[1], stylizer.bias.data[1] = 2, 10
+    content = torch.tensor([[1.0, 1, 5, 5]], requires_grad=True)  # mean 3, deviation 2
+    style = stylizer(content, torch.tensor([1]))
+    assert style[0].tolist() == pytest.approx([8, 8, 12, 12], abs=1e-4)
+    style[0, 0].backward()
+    assert content.grad is None
+    assert stylizer.shrink.weight.grad.any()
+
+
+def test_soft_sampling_and_copying_by_hand():
+    source = Source(None, None, torch.tensor([[2, 0]]), None, None)
+    prediction = Prediction(torch.tensor([[[0.1, 0.2]]]), torch.tensor([[[0.4, 0.3]]]))
+    assert prediction.last(3, source)[0].tolist() == pytest.approx([0.4, 0.2, 0.4])
+    assert prediction.of(torch.tensor([[2]]), source).item() == pytest.approx(0.4)
+    table = torch.tensor([[1.0], [10], [100]])
+    assert prediction.embedded(table, source).item() == pytest.approx(42.4)
+
+
+def test_the_losses_and_their_weights_by_hand():
+    weights = {"lambda_self": 1, "lambda_cycle": 2, "lambda_content": 3, "lambda_style": 4}
+    model = toys.untrained("racoln", **PAPER, **weights)
+    for part in (model.decoder.output, model.guide.output, model.encoder):
+        for parameter in part.parameters():
+            parameter.data.zero_()  # uniform words and styles, and z_x = 0
+    losses = losses_of(model, rows=1)
+    sentence = (toys.examples(toys.DEV).lengths[0] + 1) * math.log(len(toys.VOCABULARY))
+    means = [(loss.total / loss.count).item() for loss in losses.values()]
+    assert means == pytest.approx([sentence, sentence, 0, math.log(2)])
+    assert [loss.weight for loss in losses.values()] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("changes", [{}, PAPER], ids=["fast", "paper"])
+@pytest.mark.parametrize("loss", ["style", "content"])
+def test_gradients_reach_the_decoder_through_soft_sampling(changes, loss):
+    model = toys.untrained("racoln", **changes)
+    losses_of(model)[loss].total.backward()
+    assert model.decoder.recurrent.weight_hh_l0.grad.any()
+
+
+def test_one_pass_over_the_greedy_words_gives_their_distributions():
+    model = toys.untrained("racoln", **PAPER)
+    batch = toys.marked(model, toys.DEV).batch(np.arange(8))
+    prediction, words, _ = model.soft_transfer(model.encode_batch(batch), batch, 1 - batch.styles)
+    assert torch.equal(prediction.generated.argmax(-1), words)
+
+
+def test_the_paper_preset_is_section_4_4_and_nothing_more():
+    model = toys.untrained("racoln", "paper")
+    decoder, words = model.decoder, len(toys.VOCABULARY)
+    assert (decoder.recurrent.input_size, decoder.recurrent.hidden_size) == (128, 700)
+    assert decoder.output.weight.shape == (words, 700)
+    assert model.stylizer.gain.shape == (2, 200)
+    assert model.encoder.recurrent.directions[0].hidden_size == 500
+    (phase,) = model.phases(1000)
+    assert phase.rate_at(0) == phase.rate_at(70) == 5e-4
+    assert not model.marker.spec.lambda_con
+    assert model.marker.spec.seed != model.guide.spec.seed

@@ -1,0 +1,75 @@
+"""A small corpus and small models, made without Ray."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from raytst.corpus.demo import demo_rows
+from raytst.methods import METHODS, settings_for
+from raytst.text.tokens import words
+from raytst.text.vocabulary import Vocabulary
+from raytst.training.classifier import train_classifier
+from raytst.training.examples import Examples
+from raytst.training.loop import Loop
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the reference data")
+
+STYLES = ("negative", "positive")
+ROWS = list(demo_rows(1700))
+TRAIN, DEV, TEST = ROWS[:1500], ROWS[1500:1600], ROWS[1600:]
+VOCABULARY = Vocabulary.from_counts(Counter(word for row in TRAIN for word in words(row.text)))
+
+_COMMON = {"classifier_width": 24, "batch_size": 64, "dropout": 0, "dev_rows": 50}
+SMALL = {
+    "samlm": _COMMON | {"width": 48, "feedforward": 96, "epochs": 8, "learning_rate": 6e-3},
+    "racoln": _COMMON
+    | {"embedding": 32, "content_width": 32, "style_width": 16, "learning_rate": 6e-3}
+    | {"warmup_epochs": 8, "epochs": 1.5},
+}
+
+
+def examples(rows):
+    ids = [VOCABULARY.encode(words(row.text)) for row in rows]
+    return Examples.of(ids, [STYLES.index(row.style) for row in rows])
+
+
+@cache
+def helper(spec):
+    return train_classifier(spec, len(VOCABULARY), examples(TRAIN), examples(DEV))[0]
+
+
+def untrained(method, preset="fast", styles=STYLES, **changes):
+    values = (SMALL[method] if preset == "fast" else {}) | changes
+    torch.manual_seed(0)
+    return METHODS[method](settings_for(method, preset, values), VOCABULARY, styles)
+
+
+def marked(model, rows=TRAIN):
+    data = examples(rows)
+    batch = data.batch(np.arange(len(data)))
+    marks = model.mark(model.settings, model.scores(batch), batch.text)
+    return replace(data, marks=marks[batch.real].numpy())
+
+
+@cache
+def trained(method, **changes):
+    model = untrained(method, **changes)
+    for name, spec in model.helper_specs(model.settings).items():
+        model.helpers[name].load_state_dict(helper(spec).state_dict())
+    Loop(model, marked(model), seed=0, precision="float32").fit(model.phases(len(TRAIN)))
+    return model
+
+
+def write_corpus(folder):
+    for split, rows in (("train", TRAIN), ("dev", DEV), ("test", TEST)):
+        for style in STYLES:
+            lines = "".join(f"{row.text}\n" for row in rows if row.style == style)
+            (folder / f"{split}.{style}").write_text(lines)
+    return folder

@@ -1,0 +1,102 @@
+import itertools
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+import torch.multiprocessing
+
+from raytst.errors import DivergedError
+from raytst.methods import METHODS
+from raytst.storage import Location
+from raytst.training.loop import Hooks, Loop, Step
+from raytst.training.state import snapshot
+from tests import toys
+
+CPU = torch.device("cpu")
+
+
+def fit(hooks=None, rate=None, **options):
+    model = toys.untrained("samlm", max_steps=25, dropout=0.1)
+    phases = [replace(p, learning_rate=rate or p.learning_rate) for p in model.phases(1500)]
+    position = Loop(model, toys.marked(model), 0, hooks or Hooks(), **options).fit(phases)
+    return snapshot(model), position
+
+
+def test_an_epoch_has_every_row_once():
+    plan = toys.examples(toys.TRAIN).plan(64, [0])
+    assert sorted(np.concatenate(list(itertools.islice(plan, 1500 // 64)))) == list(range(1500))
+
+
+@pytest.mark.parametrize("dies_at", [20, 35])
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, dies_at):
+    def die(phase, done, total):
+        if done >= dies_at:
+            raise KeyboardInterrupt
+
+    options = {"checkpoint": Location.of(tmp_path / "state"), "checkpoint_every": 0}
+    with pytest.raises(KeyboardInterrupt):
+        fit(Hooks(progress=die), **options)
+    seen = []
+    resumed, _ = fit(Hooks(progress=lambda phase, done, total: seen.append(done)), **options)
+    assert seen[0] >= dies_at
+    torch.testing.assert_close(resumed, fit()[0], rtol=0, atol=0)
+
+
+def test_the_best_weights_on_dev_are_kept_and_only_the_last_phase_is_reported():
+    model = toys.untrained("samlm", max_steps=8)
+    scores, seen, judged = iter([1, 2, 9, 3, 4, 5]), [], []
+
+    def validate():
+        seen.append(snapshot(model))
+        return {"joint": next(scores)}
+
+    hooks = Hooks(validate, judged=judged.append)
+    position = Loop(model, toys.marked(model), 0, hooks).fit(model.phases(1500))
+    assert position.best == {"joint": 9}
+    torch.testing.assert_close(snapshot(model), seen[2], rtol=0, atol=0)
+    assert [record["dev"]["joint"] for record in judged] == [9, 3, 4]
+
+
+def test_a_loss_that_is_not_finite_stops_training():
+    with pytest.raises(DivergedError, match=r"reconstruction loss is nan .* Lower the learning"):
+        fit(rate=1e30)
+
+
+def test_a_deadline_ends_training_with_a_scored_model():
+    _, position = fit(Hooks(lambda: {"joint": 1.0}), deadline=time.time())
+    assert position.history[-1]["step"] == 10
+    assert position.best == {"joint": 1.0}
+
+
+def gradients(method, rank, world):
+    """One step without randomness, so that only the split of the batch can matter."""
+    fixed = {"samlm": {"keep_masks": 1, "random_masks": 0}, "racoln": {"noise": 0}}[method]
+    model = toys.untrained(method, **fixed)
+    phase = replace(model.phases(1500)[-1], clip=1e9)
+    batch = toys.marked(model, toys.DEV).batch(np.arange(15)[rank::world])
+    Step(phase, CPU, torch.float32, world)(batch, rate=0)
+    return [parameter.grad.clone() for parameter in phase.parameters]
+
+
+def one_rank(rank, folder):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
+    results = {method: gradients(method, rank, 2) for method in METHODS}
+    for name, changes in (("racoln", {}), ("samlm", {"variant": "ensemble", "batch_size": 2})):
+        model = toys.untrained(name, max_steps=4, **changes)
+        Loop(model, toys.marked(model, toys.DEV), 0).fit(model.phases(100))
+        results[f"{name} weights"] = snapshot(model)
+    torch.save(results, folder / f"{rank}.pt")
+    dist.destroy_process_group()
+
+
+def test_two_workers_match_one_on_the_joined_batch_and_stay_identical(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(one_rank, [tmp_path], nprocs=2)
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    for method in METHODS:
+        torch.testing.assert_close(first[method], gradients(method, 0, 1), rtol=1e-3, atol=1e-5)
