@@ -1,9 +1,12 @@
 import json
 import os
+import shutil
 
+import psutil
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from selenium import webdriver
 
 from raytst import cli
 from raytst.checkpoint import save_model
@@ -66,3 +69,26 @@ def command(capsys):
         return result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (chromium and driver):
+        pytest.skip("needs chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync no-proxy-server"
+    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+        yield session
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("isolated"):
+        interfaces = [name for name, stats in psutil.net_if_stats().items() if stats.isup]
+        if interfaces != ["lo"]:
+            pytest.skip("needs a network of loopback alone: run it under tests/isolated")

@@ -23,7 +23,8 @@ def completed(command: str, arguments: list[str]) -> list[str]:
         o for p in group.commands[command].params if getattr(p, "is_flag", 0) for o in p.opts
     }
     flags: dict[str, str] = {}
-    result, has_positional = [], False
+    result: list[str] = []
+    has_positional = False
     stream = iter(arguments)
     for argument in stream:
         name, equals, value = argument.partition("=")

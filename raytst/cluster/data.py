@@ -1,7 +1,9 @@
 """The Ray Data stages: tokenising, and attribution and masking in a pool of actors."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import pyarrow as pa
 import ray.data
 
 from raytst.cluster.resources import Capacity
@@ -33,6 +35,10 @@ def map_tables(dataset: ray.data.Dataset, function: Any, **options: Any) -> ray.
     return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", **options)
 
 
+def tables_of(dataset: ray.data.Dataset) -> Iterable[pa.Table]:
+    return dataset.iter_batches(batch_size=None, batch_format="pyarrow")
+
+
 def actor_pool(capacity: Capacity, most: int) -> dict[str, Any]:
     """Options for a pool that cannot starve the tasks that feed and drain it.
 
@@ -53,10 +59,7 @@ def tokenise(plan: Plan, folder: Location) -> dict[str, Any]:
     words = map_tables(
         read_shards(plan.run.rows.files), shards.to_words, fn_args=[settings.max_tokens]
     ).materialize()
-    partial_counts = map_tables(words, shards.count_words)
-    counts, tallies = shards.merge_counts(
-        partial_counts.iter_batches(batch_size=None, batch_format="pyarrow")
-    )
+    counts, tallies = shards.merge_counts(tables_of(map_tables(words, shards.count_words)))
     vocabulary = Vocabulary.from_counts(counts, settings.min_count, settings.max_words)
     write_shards(map_tables(words, shards.to_ids, fn_args=[vocabulary.words]), folder)
     (folder / "vocabulary.json").write_json(vocabulary.words)

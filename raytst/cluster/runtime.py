@@ -29,9 +29,10 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 @contextlib.contextmanager
 def connect(address: str | None = None, dashboard: bool = False) -> Iterator[None]:
     """Use the Ray that this process already has, the one at an address, or a private one."""
+    address = address or os.environ.get("RAY_ADDRESS")
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
-            if address := cluster_address(address):
+            if address and address != "local":
                 stack.callback(ray.shutdown)
                 _join(address)
             else:
@@ -43,11 +44,6 @@ def connect(address: str | None = None, dashboard: bool = False) -> Iterator[Non
             if (own := own_error(error)) and own is not error:
                 raise own from None
             raise
-
-
-def cluster_address(address: str | None) -> str | None:
-    address = address or os.environ.get("RAY_ADDRESS")
-    return None if address == "local" else address
 
 
 def _join(address: str) -> None:
@@ -78,6 +74,7 @@ def _private(dashboard: bool) -> Iterator[None]:
     settings = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # or SIGTERM prints a C++ stack
         "RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"),
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
         "RAY_TMPDIR": str(scratch),

@@ -15,11 +15,10 @@ import ray
 import torch
 from fastapi import FastAPI
 from ray import serve
-from ray.serve.handle import DeploymentHandle
 
 from raytst.checkpoint import load_model
 from raytst.cluster.resources import Capacity, check_visible
-from raytst.cluster.runtime import cluster_address, connect
+from raytst.cluster.runtime import connect
 from raytst.console import note, warn
 from raytst.errors import UserError
 from raytst.serving.app import Service, key_digest
@@ -41,7 +40,7 @@ PRIVATE_SETTINGS = {
 
 @serve.ingress()
 class Endpoint:
-    def __init__(self, config: ServeConfig, key: str | None, meter: DeploymentHandle) -> None:
+    def __init__(self, config: ServeConfig, key: str | None, meter: Any) -> None:
         torch.set_num_threads(1)  # a replica has one CPU; more replicas use more
         session = Location.of(ray.get_runtime_context().get_temp_dir())
         spares = (
@@ -100,8 +99,7 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
     load_model(Location.of(config.model))
     if not _is_loopback(host) and not os.environ.get(KEY_VARIABLE):
         warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
-    if not cluster_address(address) and not ray.is_initialized():
-        _check_port(host, port)
+    _check_port(host, port)
     settings = PRIVATE_SETTINGS | {BODY_LIMIT_VARIABLE: str(config.max_body_bytes)}
     with mock.patch.dict(os.environ, settings), connect(address):
         check_visible(Location.of(config.model))
@@ -111,7 +109,6 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
                 f"this cluster already serves {', '.join(others)}. Change that with `serve "
                 "deploy`, or end it with `serve shutdown`."
             )
-        _check_port(host, port)
         try:
             serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
             serve.run(application, name=APPLICATION)

@@ -73,6 +73,6 @@ def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) ->
     dataset.context.execution_options.resource_limits = limits
     pool = data.actor_pool(capacity, workers)
     rewritten = data.map_tables(dataset, _Actor, fn_constructor_args=[task], **pool)
-    for table in rewritten.iter_batches(batch_size=None, batch_format="pyarrow"):
+    for table in data.tables_of(rewritten):
         for values in map(json.loads, table["row"].to_pylist()):
             yield Rewrite(**values | {"edits": [Edit(**edit) for edit in values["edits"]]})

@@ -65,13 +65,14 @@ def evaluate(
 
     evaluator = Evaluator(corpus, data, protocol)
     evaluator.signature |= {"sentences": len(items), "references": len(items[0].references)}
-    rows, first = [], None
+    rows: list[dict[str, Any]] = []
+    first: dict[str, np.ndarray] = {}
     for name, sources, outputs in entries:
         row, samples = evaluator.score(sources, outputs)
         tests = {
             metric: round(paired_p_value(samples[metric], first[metric]), 4)
             for metric in samples
-            if first and metric in first
+            if metric in first
         }
         if name == HUMAN:  # it has one reference fewer, so those scores do not pair up
             tests = {m: p for m, p in tests.items() if "ref_" not in m and "bertscore" not in m}

@@ -15,7 +15,7 @@ from raytst.evaluation.items import Item, plain
 from raytst.storage import Location
 
 KEY = "key.json"
-QUESTIONS = {
+QUESTIONS: dict[str, Mapping[str, Sequence[str]]] = {
     "scores": dict.fromkeys(("style", "content", "fluency"), ("1", "2", "3", "4", "5")),
     "ab": {"better": ("a", "b", "both good", "both bad")},
 }

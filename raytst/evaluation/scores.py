@@ -50,7 +50,10 @@ def is_repetitive(output: str, source: str) -> bool:
 def statistics(
     items: Sequence[Item], outputs: Sequence[str], judges: Judges, judge: StyleJudge | None = None
 ) -> Statistics:
-    verdicts = (judge or judges.styles_of)(outputs, [item.context for item in items])
+    judge, contexts = judge or judges.styles_of, [item.context for item in items]
+    verdicts = judge(outputs, contexts)
+    # Where the judge already mistakes the source for the target, any output would pass.
+    earned = np.array(judge([item.text for item in items], contexts)) != [i.target for i in items]
     ours, theirs = [plain(item.text) for item in items], [plain(output) for output in outputs]
     pairs = list(zip(theirs, ours, strict=True))
     success = np.array(
@@ -66,7 +69,7 @@ def statistics(
         "self_bleu": np.array(own),
         "sentence_self_bleu": content,
         "perplexity": after,
-        "joint": success * content * fluency,
+        "joint": (success & earned) * content * fluency,
         "copies": 100.0 * np.array([output == source for output, source in pairs]),
         "empty": 100.0 * np.array([not output for output in theirs]),
         "repetitive": 100.0 * np.array([is_repetitive(*pair) for pair in pairs]),

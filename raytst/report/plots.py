@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from sklearn.manifold import TSNE
 
 Rows = Sequence[Mapping[str, Any]]
@@ -24,7 +24,7 @@ STYLE: Any = {
     "axes.grid": True,
     "grid.alpha": 0.25,
     "legend.frameon": False,
-    "axes.prop_cycle": matplotlib.cycler(
+    "axes.prop_cycle": cycler(
         color=["#3d5bd9", "#e5484d", "#30a46c", "#d97706", "#8e4ec6", "#0e9bb5", "#5d6678"]
     ),
 }

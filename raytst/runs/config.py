@@ -22,7 +22,7 @@ def read_config(path: PathLike | None) -> dict[str, Any]:
     text = "".join(TextFile(file))
     parsers = {"toml": tomllib.loads, "json": json.loads}
     try:
-        values = parsers.get(file.name.rpartition(".")[2].lower(), yaml.safe_load)(text)  # type: ignore[operator]
+        values = parsers.get(file.name.rpartition(".")[2].lower(), yaml.safe_load)(text)
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{file}: cannot be parsed: {error}\nMend it there.") from None
     if values is not None and not isinstance(values, dict):

@@ -58,7 +58,8 @@ class Batcher:
         loop = asyncio.get_running_loop()
         while self._waiting:
             await self._gather()
-            calls, size = [], 0
+            calls: list[_Call] = []
+            size = 0
             while self._waiting and (not calls or size + self._waiting[0].size <= _BATCH_TEXTS):
                 call = self._waiting.popleft()
                 if not call.answer.done():  # its caller may have left, or run out of time

@@ -8,8 +8,10 @@ from nltk.translate.bleu_score import SmoothingFunction
 from nltk.translate.bleu_score import sentence_bleu as nltk_bleu
 
 import raytst
+from raytst.corpus.corpus import Corpus
 from raytst.evaluation import overlap, scores
-from raytst.evaluation.items import plain
+from raytst.evaluation.items import Item, plain
+from raytst.evaluation.judges import JudgeData, corpus_judges
 from raytst.storage import Location
 from tests import toys
 
@@ -57,6 +59,13 @@ def test_neither_copying_nor_a_fixed_sentence_wins_joint(corpus, models, tmp_pat
     assert copy["p_values"]["joint"] < 0.01
     assert not model["warnings"]
     assert all(word in result.errors for word in ("copies its input", "same few", "repeats itself"))
+
+
+def test_copying_gains_no_joint_from_a_judges_mistakes(toy_corpus):
+    judges = corpus_judges(JudgeData(Corpus(toy_corpus)), "bilstm")
+    mislabelled = [Item(text, "negative", "positive") for text in SOURCES["positive"]]
+    found = scores.quick_scores(mislabelled, SOURCES["positive"], judges)
+    assert (found["accuracy"], found["joint"]) == (100, 0)
 
 
 def test_a_model_its_outputs_and_their_retyping_score_alike(corpus, models, rewrite, tmp_path):

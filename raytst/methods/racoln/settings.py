@@ -11,7 +11,7 @@ class RacolnSettings(Settings):
     lambda_self: float = Field(1.0, ge=0, description="λ1: weight of self reconstruction")
     lambda_cycle: float = Field(0.5, ge=0, description="λ2: weight of cycle reconstruction")
     lambda_content: float = Field(1.0, ge=0, description="λ3: weight of the content loss")
-    lambda_style: float = Field(0.15, ge=0, description="λ4: weight of the style loss")
+    lambda_style: float = Field(0.1, ge=0, description="λ4: weight of the style loss")
     tau: float = Field(1.0, gt=0, description="τ: temperature of the style marker")
     lambda_con: float = Field(10, ge=0, description="Weight of a conicity loss on the marker")
     reverse_attention: bool = Field(True, description="False is an ablation of Table 5")
@@ -30,6 +30,7 @@ class RacolnSettings(Settings):
     straight_through: bool = Field(True, description="Read greedy words; keep soft gradients")
     warmup_epochs: float | None = Field(None, ge=0, description="Epochs of L_self alone")
     transfer_rate: float = Field(7e-4, gt=0, description="Peak learning rate after the warm-up")
+    attempts: int = Field(2, ge=1, le=8, description="Tries at a sentence, each one stronger")
     clip: float = Field(1.0, gt=0, description="Limit on the gradient's norm")
 
 

@@ -1,0 +1,209 @@
+"""Real clusters: several nodes, object storage, `ray up`, jobs and `serve deploy`."""
+
+import contextlib
+import getpass
+import os
+import secrets
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+import ray
+import yaml
+from pyarrow import fs
+from ray._raylet import GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
+from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.cluster_utils import Cluster
+from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
+from ray.experimental.internal_kv import _internal_kv_put
+from ray.util.state import list_actors
+
+import raytst
+from raytst.runs.jobs import read_history
+from raytst.storage import Location
+from tests.cluster.helpers import BIN, QUICK, end, free_port, wait_for
+from tests.toys import ROOT
+
+
+def cluster_file(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+def test_the_aws_file_is_valid_and_private():
+    config = prepare_config(cluster_file("cluster.yaml"))
+    validate_config(config)
+    kinds = config["available_node_types"]
+    assert "GPU" not in kinds[config["head_node_type"]]["resources"]
+    assert (kinds["gpu"]["min_workers"], kinds["gpu"]["resources"]["GPU"]) == (0, 1)
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+    assert "ray-wheels" not in str(config)  # the default set-up, which installs a nightly
+    assert f"ray=={ray.__version__.rpartition('.')[0]}." in (ROOT / "jobs" / "setup.sh").read_text()
+    for key in ("setup_commands", "head_start_ray_commands", "file_mounts"):
+        assert cluster_file("cluster.yaml")[key] == cluster_file("cluster-local.yaml")[key]
+
+
+@pytest.fixture
+def bucket(start, monkeypatch):
+    port = free_port()
+    start(BIN / "moto_server", "--host", "127.0.0.1", "--port", port)
+    for name, value in {
+        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "ACCESS_KEY_ID": "test",
+        "SECRET_ACCESS_KEY": "test",
+        "REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    wait_for(
+        lambda: any(c.laddr.port == port and c.status == "LISTEN" for c in psutil.net_connections())
+    )
+    fs.S3FileSystem(region="us-east-1", allow_bucket_creation=True).create_dir("bucket")
+    return Location.of("s3://bucket")
+
+
+@pytest.fixture
+def cluster(bucket, monkeypatch):
+    """A head without a GPU, whose autoscaler is said to have two GPU nodes to give."""
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", os.environ.get("RAY_AUTH_TOKEN", secrets.token_hex(32)))
+    nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": True})
+    try:
+        ray.init(nodes.address, log_to_driver=False)
+        group = NodeGroupConfig(name="gpu", resources={"CPU": 1, "GPU": 1}, max_count=2)
+        config = ClusterConfig(node_group_configs=[group]).SerializeToString()
+        _internal_kv_put(
+            GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, config, namespace=GCS_AUTOSCALER_STATE_NAMESPACE
+        )
+        yield nodes
+    finally:
+        ray.shutdown()
+        nodes.shutdown()
+
+
+@pytest.mark.isolated
+def test_training_on_gpu_nodes_and_s3_outlasts_a_lost_node(
+    cluster, bucket, toy_corpus, tmp_path, capfd
+):
+    for file in toy_corpus.iterdir():
+        (bucket / "corpus" / file.name).write_bytes(file.read_bytes())
+    run = bucket / "run"
+
+    def actors(name):
+        return [actor for actor in list_actors(detail=True, limit=1000) if name in actor.class_name]
+
+    def be_the_cloud():
+        wait_for(lambda: "Waiting for the autoscaler" in capfd.readouterr().err)
+        nodes = [cluster.add_node(num_cpus=1, num_gpus=1) for _ in range(2)]
+        saved = wait_for(lambda: read_history(run), 400)
+        assert {a.node_id for a in actors("RayTrainWorker")} == {node.node_id for node in nodes}
+        cluster.remove_node(nodes[0], allow_graceful=False)
+        assert not (run / "model").exists()
+        cluster.add_node(num_cpus=1, num_gpus=1)
+        return saved
+
+    with ThreadPoolExecutor() as pool:
+        cloud = pool.submit(be_the_cloud)
+        trained = raytst.train((bucket / "corpus").uri, run.uri, settings=QUICK | {"epochs": 12})
+    assert read_history(run)[: len(cloud.result())] == cloud.result()  # same steps, same times
+    assert raytst.load(trained).transfer("The waiter was rude.", "positive")[0].edits
+    for name in ("RayTrainWorker", "Annotator"):
+        assert actors(name)
+        assert all(any("GPU" in kind for kind in a.required_resources) for a in actors(name))
+
+    handle = os.open(tmp_path, os.O_RDONLY)  # a path that only this process can follow
+    with pytest.raises(raytst.UserError, match="cannot see it"):
+        raytst.train(toy_corpus, f"/proc/self/fd/{handle}/run")
+    os.close(handle)
+
+
+@pytest.fixture
+def machine(start):
+    """A home folder behind an sshd. Its Python environment borrows this one's packages."""
+    home = Path(tempfile.mkdtemp(prefix="home-", dir="/tmp"))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "raytst-env"], check=True)
+    (packages,) = (home / "raytst-env" / "lib").glob("*/site-packages")
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    launcher = (BIN / "ray").read_text().partition("\n")[2]
+    (home / "raytst-env/bin/ray").write_text(f"#!{home}/raytst-env/bin/python\n{launcher}")
+    (home / "raytst-env/bin/ray").chmod(0o755)
+    for key in ("host", "user"):
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key], check=True
+        )
+    Path("/run/sshd").mkdir(exist_ok=True)
+    (home / "sshd").write_text(
+        f"ListenAddress 127.0.0.1\nHostKey {home}/host\nAuthorizedKeysFile {home}/user.pub\n"
+        "StrictModes no\nPidFile none\nPasswordAuthentication no\n"
+        f"SetEnv HOME={home} RAY_TMPDIR={home} PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0\n"
+    )
+    start("/usr/sbin/sshd", "-D", "-e", "-f", home / "sshd")
+    yield home
+    for process in psutil.process_iter():  # all that was started in or for this home
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("HOME") == str(home):
+                end([*process.children(recursive=True), process])
+    shutil.rmtree(home, ignore_errors=True)
+
+
+@pytest.mark.isolated
+@pytest.mark.timeout(1500)
+def test_ray_up_then_the_sweep_job_then_serve_deploy(machine, tmp_path, models):
+    config = cluster_file("cluster-local.yaml")
+    config["auth"] = {"ssh_user": getpass.getuser(), "ssh_private_key": str(machine / "user")}
+    config["head_start_ray_commands"].remove("ray stop")  # it would end every Ray on this machine
+    (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    environment |= {
+        "HOME": str(machine),
+        "RAY_TMPDIR": str(machine),
+        "no_proxy": "127.0.0.1,localhost",
+    }
+
+    def run(program, *arguments):
+        done = subprocess.run(
+            [BIN / program, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+        return done.stdout
+
+    run(
+        "ray",
+        "up",
+        "--yes",
+        "--no-config-cache",
+        "--disable-usage-stats",
+        tmp_path / "cluster.yaml",
+    )
+    output = run("ray", "job", "submit", "--", "python", "jobs/sweep.py")
+    print(output)
+    assert "Best samlm trial" in output
+    assert "Best racoln trial" in output
+    assert f"{machine}/raytst/runs/sweep/model" in output
+    winner = raytst.load(machine / "raytst/runs/sweep").info["id"]
+
+    def served():
+        with contextlib.suppress(httpx.TransportError, ValueError):
+            return httpx.get("http://127.0.0.1:8000/model", trust_env=False).json().get("id")
+
+    def deploy(model):
+        values = yaml.safe_load((ROOT / "jobs" / "serve.yaml").read_text())
+        values["applications"][0]["args"]["model"] = str(model)
+        (tmp_path / "serve.yaml").write_text(yaml.safe_dump(values))
+        run("serve", "deploy", tmp_path / "serve.yaml")
+
+    run("serve", "deploy", "jobs/serve.yaml")
+    wait_for(lambda: served() == winner)
+    deploy(tmp_path / "nothing")
+    wait_for(lambda: "DEPLOY_FAILED" in run("serve", "status"))
+    assert served() == winner
+    deploy(models("racoln"))
+    seen = set()
+    wait_for(lambda: seen.add(served()) or len(seen) > 1)
+    assert seen == {winner, raytst.load(models("racoln")).info["id"]}

@@ -1,0 +1,124 @@
+"""raytst's private Ray, seen from outside."""
+
+import ipaddress
+import json
+import os
+import re
+import signal
+import sys
+
+import psutil
+import pytest
+import yaml
+
+import raytst
+from raytst.cluster.resources import Capacity
+from raytst.errors import UserError
+from tests.cluster.helpers import BIN, QUICK, alive, flags, free_port, read_lines, wait_for
+
+
+def test_workers_and_threads_fit_the_cluster():
+    cpus = Capacity([(16, 0), (6, 0)], [(16, 0), (6, 0)])
+    assert (cpus.workers(None), cpus.share(4), cpus.share(22)) == (4, {"CPU": 5}, {"CPU": 1})
+
+
+def test_a_cpu_head_waits_for_gpu_workers_that_can_come(capsys):
+    scaling = Capacity([(4, 0)], [(4, 0), (4, 1), (4, 1)])
+    assert (scaling.workers(None), scaling.share(2)) == (2, {"CPU": 1, "GPU": 1})
+    assert "Waiting for the autoscaler" in capsys.readouterr().err
+    with pytest.raises(UserError, match="at most 12 CPUs and 2 GPUs"):
+        scaling.workers(3)
+
+
+def test_an_address_where_nothing_listens(toy_corpus, tmp_path, command):
+    address = f"127.0.0.1:{free_port()}"
+    result = command("train", toy_corpus, "--out", tmp_path / "a", "--address", address, status=2)
+    assert f"cannot join Ray at '{address}'" in result.errors
+
+
+def listeners(processes):
+    found = set()
+    for process in alive(processes):
+        try:
+            found |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+def is_loopback(address):
+    return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+
+
+def test_ctrl_c_stops_everything_and_resume_finishes(toy_corpus, tmp_path, start):
+    run = tmp_path / "run"
+    train = [BIN / "raytst", "train", toy_corpus, "--out", run, *flags(QUICK | {"epochs": 24})]
+    first = start(*train, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    wait_for((run / "metrics.jsonl").exists)
+    family = first.children(recursive=True)
+    addresses = listeners([first, *family])
+    assert addresses
+    assert all(map(is_loopback, addresses))
+    first.send_signal(signal.SIGINT)
+    assert first.wait(90) == 130
+    wait_for(lambda: not alive(family), 30)
+    assert "Traceback" not in first.log.read_text()
+    assert not (run / "model").exists()
+
+    before = read_lines(run / "metrics.jsonl")
+    second = start(*train, "--resume")
+    assert second.wait(300) == 0
+    assert "Tokenised" not in second.log.read_text()
+    assert read_lines(run / "metrics.jsonl")[: len(before)] == before
+    assert raytst.load(run).info["dev"]["joint"] > 20
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("dashboard", [False, True])
+def test_a_private_ray_tries_to_reach_nothing_outside(tmp_path, start, dashboard):
+    script = f"""
+import time, ray, ray.data
+from raytst.cluster.runtime import connect
+with connect(dashboard={dashboard}):
+    ray.data.range(2).take_all()
+    time.sleep(5)
+"""
+    trace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,bind,sendto",
+        "-o",
+        tmp_path / "calls",
+    ]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    assert start(*trace, sys.executable, "-c", script, env=environment).wait(200) == 0
+    calls = re.sub(
+        r".*sin6?_port=htons\(0\).*", "", (tmp_path / "calls").read_text()
+    )  # port probes
+    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls))
+    assert addresses
+    assert all(map(is_loopback, addresses)), addresses
+
+
+@pytest.mark.slow
+def test_a_sweep_resumes_after_kill_9_and_honours_its_time_budget(toy_corpus, tmp_path, start):
+    run = tmp_path / "run"
+    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(QUICK))
+    sweep = [BIN / "raytst", "sweep", toy_corpus, "--out", run, "--method", "samlm"]
+    sweep += ["--config", tmp_path / "sweep.yaml", "--trials", 50]
+    record = run / "trials" / "samlm-01" / "trial.json"
+    first = start(*sweep)
+    wait_for(lambda: json.loads(record.read_text())["status"] != "running", 400)
+    family = first.children(recursive=True)
+    first.kill()
+    wait_for(lambda: not alive(family), 90)
+    before = record.stat().st_mtime_ns
+
+    assert start(*sweep, "--resume", "--time-budget", 1.5).wait(400) == 0
+    assert record.stat().st_mtime_ns == before
+    statuses = [json.loads(file.read_text())["status"] for file in run.glob("trials/*/trial.json")]
+    assert 2 < len(statuses) < 50
+    assert "running" not in statuses
+    assert raytst.load(run).info["method"] == "samlm"

@@ -1,0 +1,229 @@
+import contextlib
+import itertools
+import os
+import shutil
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import httpx
+import pytest
+import ray
+from prometheus_client.parser import text_string_to_metric_families
+from ray import serve
+
+import raytst
+from raytst.cluster.serve import APPLICATION, build, serving
+from raytst.serving.config import ServeConfig
+from tests.cluster.helpers import free_port, wait_for
+
+KEY, BAD = "open sesame", "The waiter was rude."
+LIMITS = {"max_texts": 300, "max_queued_texts": 600, "watch_seconds": 0.2, "max_replicas": 2}
+
+
+def point(link, folder):
+    link.with_name("next").symlink_to(folder)
+    link.with_name("next").replace(link)
+
+
+@pytest.fixture(scope="module")
+def live(models, tmp_path_factory):
+    link = tmp_path_factory.mktemp("served") / "live"
+    point(link, models("samlm"))
+    return link
+
+
+@pytest.fixture(scope="module")
+def client(private_ray, live):
+    port = free_port()
+    with (
+        mock.patch.dict(os.environ, RAYTST_API_KEY=KEY),
+        serving(ServeConfig(model=str(live), **LIMITS), "127.0.0.1", port, None),
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}",
+            headers={"Authorization": f"Bearer {KEY}"},
+            timeout=90,
+            trust_env=False,
+        ) as session,
+    ):
+        yield session
+
+
+def post(client, **body):
+    return client.post("/transfer", json={"to": "positive"} | body)
+
+
+def replicas():
+    details = serve.context._get_global_client().get_serve_details()
+    found = details["applications"][APPLICATION]["deployments"]["Endpoint"]["replicas"]
+    return [replica for replica in found if replica["state"] == "RUNNING"]
+
+
+def metric(client, name, **labels):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    return sum(s.value for s in samples if labels.items() <= s.labels.items())
+
+
+@contextlib.contextmanager
+def load(client, callers, pause=0.02, **body):
+    """Yields the growing list of answers. Each caller stops after 3,000 requests at most."""
+    answers, stop = [], threading.Event()
+
+    def call():
+        for _ in itertools.takewhile(lambda _: not stop.wait(pause), range(3000)):
+            answers.append(post(client, **body))
+
+    with ThreadPoolExecutor(callers) as pool:
+        futures = [pool.submit(call) for _ in range(callers)]
+        try:
+            yield answers
+        finally:
+            stop.set()
+    for future in futures:
+        future.result()
+
+
+def test_different_requests_share_batches_and_match_the_library(client, models):
+    rewriter = raytst.load(models("samlm"))
+    bodies = [
+        {"text": BAD, "to": "positive"},
+        {"text": "The soup was tasty.", "to": "negative", "strength": 1},
+        {"text": BAD, "to": "positive", "keep": ["rude"], "context": "At lunch."},
+        {"text": BAD, "to": "sideways"},
+    ] * 8
+    with ThreadPoolExecutor(32) as pool:
+        answers = list(pool.map(lambda body: post(client, **body), bodies))
+    for body, answer in zip(bodies, answers, strict=True):
+        if body["to"] == "sideways":
+            assert answer.status_code == 422
+            assert "'negative', 'positive'" in answer.json()["error"]
+            continue
+        options = {key: value for key, value in body.items() if key != "text"}
+        expected = rewriter.transfer(body["text"], **options)[0].to_dict()
+        expected["score"] = pytest.approx(expected["score"], abs=2e-4)
+        assert answer.json() == {"results": [expected], "model": rewriter.info["id"]}
+    assert metric(client, "raytst_batch_size_count") < metric(client, "raytst_batch_size_sum") == 24
+    assert metric(client, "raytst_requests_total", route="/transfer", code="422") == 8
+    assert metric(client, "raytst_request_latency_seconds_count", route="/transfer") == 32
+    assert metric(client, "raytst_rewrites_total", status="rewritten") >= 16
+
+
+def test_routes_and_the_key(client):
+    assert client.get("/model").json().keys() >= {"id", "method", "styles", "dev"}
+    assert "/transfer" in client.get("/openapi.json").json()["paths"]
+    wrong = {"Authorization": "Bearer guess"}
+    codes = {
+        route: client.get(route, headers=wrong).status_code
+        for route in ("/health", "/docs", "/", "/model", "/metrics")
+    }
+    assert codes == {"/health": 200, "/docs": 200, "/": 200, "/model": 401, "/metrics": 401}
+    assert "API key" in client.post("/transfer", headers=wrong, json={}).json()["error"]
+    assert client.get("/model", headers=wrong | {"X-API-Key": KEY}).status_code == 200
+    assert post(client, texts=[]).json()["results"] == []
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ({}, 422, "either text or texts"),
+        ({"text": 7}, 422, "text: Input should be a valid string"),
+        ({"text": "a", "strength": 2}, 422, "strength"),
+        ({"text": "a", "strenght": 1}, 422, "strenght"),
+        ({"texts": ["a"], "context": []}, 422, "one for each"),
+        ({"texts": ["a"] * 301}, 413, "301, over the limit of 300"),
+        ({"text": "a" * 20_001}, 413, "over the limit of 20,000"),
+    ],
+)
+def test_refusals(client, body, status, message):
+    answer = post(client, **body)
+    assert (answer.status_code, message in answer.json()["error"]) == (status, True)
+
+
+def test_an_oversized_body_is_refused_before_it_is_sent(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as connection:
+        connection.sendall(
+            b"POST /transfer HTTP/1.1\r\nHost: a\r\nContent-Length: 9999999999\r\n\r\n"
+        )
+        assert b" 413 " in connection.recv(4096)
+    assert client.post("/transfer", content=iter([b" " * 2**20] * 5)).status_code == 413
+    assert client.post("/transfer", content=b"\xff{").status_code == 422
+
+
+def test_the_page(client, browser):
+    def element(name):
+        return browser.find_element("id", name)
+
+    browser.get(str(client.base_url))
+    wait_for(element("key").is_displayed, 20)
+    element("key").send_keys(KEY + "\t")
+    wait_for(lambda: element("model").text, 20)
+    text = f"😡 <img src=x onerror=alert(1)> {BAD}"
+    browser.execute_script("arguments[0].value = arguments[1]", element("text"), text)
+    element("go").click()
+    wait_for(element("result").is_displayed, 20)
+    assert element("attribution").text == text
+    assert "rude" in [old.text for old in browser.find_elements("css selector", "#edits del")]
+    assert browser.find_element("css selector", "#edits ins").text in element("rewrite").text
+    assert not browser.find_elements("tag name", "img")
+    fetched = browser.execute_script(
+        "return performance.getEntriesByType('resource').map(r => r.name)"
+    )
+    assert all(url.startswith(str(client.base_url)) for url in fetched)
+
+
+def test_rolling_out_and_back_fails_no_request(client, live, models, tmp_path):
+    old, new = (raytst.load(models(method)).info["id"] for method in ("samlm", "racoln"))
+    broken = shutil.copytree(models("samlm"), tmp_path / "broken")
+    (broken / "weights.safetensors").write_bytes(b"")
+    with load(client, 2, text=BAD) as answers:
+        point(live, models("racoln"))
+        wait_for(lambda: answers and answers[-1].json()["model"] == new, 30)
+        point(live, broken)
+        wait_for(lambda: "checksum" in (client.get("/model").json()["problem"] or ""), 30)
+        assert post(client, text=BAD).json()["model"] == new
+        with pytest.raises(raytst.UserError, match="checksum"):
+            build({"model": str(broken)})
+        point(live, models("samlm"))
+        wait_for(lambda: answers[-1].json()["model"] == old, 30)
+    assert {answer.status_code for answer in answers} == {200}
+
+
+def test_overload_is_shed_replicas_scale_and_a_killed_one_is_replaced(client):
+    with load(client, 40, pause=0.3, texts=[f"{BAD} " * 3] * 300) as answers:
+        wait_for(lambda: any(answer.status_code == 429 for answer in answers), 60)
+        assert client.get("/health").status_code == 200
+    assert all(answer.status_code == 200 or answer.json()["error"] for answer in answers)
+    assert {answer.status_code for answer in answers} <= {200, 429, 503}
+
+    with load(client, 32, pause=0, texts=[BAD] * 16) as answers:
+        wait_for(lambda: len(replicas()) == 2, 150)
+        victim, seen = replicas()[0]["pid"], len(answers)
+        os.kill(victim, signal.SIGKILL)
+        wait_for(lambda: len(answers) > seen + 200 and victim not in [r["pid"] for r in replicas()])
+    assert {answer.status_code for answer in answers} <= {200, 429, 503}
+    assert sum(answer.status_code == 503 for answer in answers) <= 32  # those that it held
+    assert post(client, text=BAD).status_code == 200
+
+
+def test_users_text_is_not_logged(client):
+    for body in ({"text": "zebra crossing"}, {"text": ["zebra crossing"]}):
+        post(client, **body)
+    time.sleep(1)
+    logs = Path(ray._private.worker._global_node.get_logs_dir_path())
+    files = [file for file in logs.rglob("*") if file.is_file()]
+    assert any("serve" in str(file) for file in files)
+    assert not any(b"zebra" in file.read_bytes() for file in files)
+
+
+def test_a_port_in_use_and_an_open_host(models, command, monkeypatch):
+    monkeypatch.delenv("RAYTST_API_KEY", raising=False)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = command("serve", models("samlm"), "--host", "0.0.0.0", "--port", port, status=2)
+    assert f"port {port}: Address already in use" in result.errors
+    assert "Set RAYTST_API_KEY" in result.errors

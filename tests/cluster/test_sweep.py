@@ -1,0 +1,114 @@
+import csv
+import json
+import os
+
+import pytest
+import ray
+import yaml
+
+import raytst
+from raytst.cli.jobs import completed
+from raytst.cluster.searcher import LedgerSearch
+from raytst.errors import UserError
+from raytst.methods.settings import Range
+from raytst.runs.config import resolve
+from raytst.runs.folder import Run
+from raytst.runs.ledger import Ledger
+from raytst.runs.search import Search
+from raytst.storage import Location
+from tests import toys
+from tests.cluster.helpers import QUICK, read_lines, wait_for
+
+
+def search(tmp_path, config, methods=None):
+    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
+    return Search.resolve(methods, {}, tmp_path / "sweep.yaml", {}, {})
+
+
+def test_a_config_changes_ranges_adds_settings_and_fixes_others(tmp_path):
+    config = {"epochs": [1, 2], "tau": 0.3, "samlm": {"lambda_eps": {"low": 0, "high": 0.5}}}
+    samlm, racoln = search(tmp_path, config).spaces
+    assert samlm.dimensions == {"epochs": [1, 2], "lambda_eps": Range(0, 0.5)}
+    assert list(racoln.dimensions) == [
+        "epochs",
+        *(f"lambda_{loss}" for loss in ("content", "cycle", "self", "style")),
+    ]
+    assert racoln.base.tau == 0.3
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"samlm": {"tau": [1]}}, "unknown setting 'tau'"),
+        ({"tua": 1}, "Did you mean 'tau'"),
+        ({"tau": {"low": 2, "high": 1}}, "cannot search tau"),
+        ({"tau": [-1]}, "greater than 0"),
+    ],
+)
+def test_a_bad_config(tmp_path, config, message):
+    with pytest.raises(UserError, match=message):
+        search(tmp_path, config)
+
+
+def test_the_searcher_starts_with_defaults_and_resumes_from_the_ledger(tmp_path):
+    (space,), ledger = search(tmp_path, {}, ["samlm"]).spaces, Ledger(Run(Location.of(tmp_path)))
+    searcher = LedgerSearch(space, ledger, trials=3, deadline=float("inf"))
+    first, second = searcher.suggest("a"), searcher.suggest("b")
+    assert first["values"] == space.defaults != second["values"]
+    ledger.update(first["name"], status="finished", dev={"joint": 1.0})
+    resumed = LedgerSearch(space, ledger, trials=3, deadline=float("inf"))
+    assert resumed.suggest("c") == second
+    assert resumed.suggest("d")["values"] not in (first["values"], second["values"])
+    assert resumed.suggest("e") == resumed.FINISHED
+
+
+def test_a_job_keeps_its_results_out_of_rays_temporary_copy(tmp_path, monkeypatch):
+    copy = tmp_path / "runtime_resources" / "working_dir_files"
+    copy.mkdir(parents=True)
+    monkeypatch.chdir(copy)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    arguments = completed("sweep", ["--seed", "1"])
+    assert (arguments[0], arguments[-1]) == ("demo", f"{tmp_path}/raytst/runs/sweep")
+    assert completed("sweep", ["--resume", "a.csv", "--out=b"]) == [
+        "--resume",
+        "a.csv",
+        "--out",
+        f"{tmp_path}/raytst/b",
+    ]
+
+
+def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
+    private_ray, toy_corpus, tmp_path, command, browser
+):
+    config = {
+        "classifier_epochs": 5,
+        "samlm": QUICK | {"learning_rate": [1e30]},  # its first trial has the default rate
+        "racoln": toys.SMALL["racoln"],
+    }
+    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
+    run = tmp_path / "run<b>"
+    options = ["--config", tmp_path / "sweep.yaml", "--trials", 2, "--trial-budget", 0.5]
+    result = command("sweep", toy_corpus, "--out", run, *options)
+    assert "Best samlm trial: samlm-01" in result
+    assert "Best racoln trial" in result
+
+    trials = list(csv.DictReader((run / "trials.csv").read_text().splitlines()))
+    assert (trials[-1]["name"], trials[-1]["status"]) == ("samlm-02", "failed")
+    assert "loss is nan" in trials[-1]["error"]
+    card = json.loads((run / "model" / "model.json").read_text())
+    method, settings = resolve(None, None, run / "best.yaml", {}, {})
+    assert (method, settings.model_dump()) == (trials[0]["method"], card["settings"])
+    short, full = (
+        read_lines(f / "metrics.jsonl")[-1] for f in (run / "trials" / trials[0]["name"], run)
+    )
+    assert full["step"] == pytest.approx(2 * short["step"], abs=2)
+    assert raytst.load(run).styles == toys.STYLES
+    assert not list((run / "trials").rglob("*.safetensors"))
+    # Two markers, and the guide and the judge that both methods share.
+    assert sum(name.startswith("classifier") for name in os.listdir(run / "stages")) == 4
+    wait_for(lambda: ray.available_resources().get("CPU") == 2, 30)
+
+    command("report", run)
+    browser.get((run / "report.html").as_uri())
+    assert browser.find_element("tag name", "h1").text == "run<b>"
+    assert "samlm-02 failed" in browser.find_element("id", "trials").text

@@ -1,0 +1,133 @@
+import json
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from ray.util.state import list_actors
+
+import raytst
+from raytst.checkpoint import load_model
+from raytst.files import inputs
+from raytst.networks.attribution import ATTRIBUTIONS
+from raytst.runs.folder import Run
+from raytst.runs.plan import Plan
+from raytst.runs.shards import read_split
+from raytst.storage import Location
+from raytst.text.tokens import words
+from raytst.training.examples import Examples
+from tests import toys
+from tests.cluster.helpers import QUICK, flags, read_lines, wait_for
+
+pytestmark = pytest.mark.usefixtures("private_ray")
+
+
+@pytest.fixture(scope="module")
+def run(private_ray, toy_corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "toy"
+    raytst.train(toy_corpus, folder, workers=2, seed=3, settings=QUICK)
+    return folder
+
+
+def with_stages_of(run, folder):
+    """A run that has not begun to train, but need not prepare."""
+    shutil.copytree(run / "stages", folder / "stages")
+    (folder / "run.json").write_text('{"format_version": 1}')
+    return folder
+
+
+def test_the_model_is_good_and_stands_alone(run, tmp_path):
+    rewriter = raytst.load(shutil.copytree(run / "model", tmp_path / "elsewhere"))
+    assert rewriter.transfer("The waiter was rude.", "positive")[0].status == "rewritten"
+    card = json.loads((run / "model" / "model.json").read_text())
+    assert (card["format_version"], card["seed"], card["settings"]["width"]) == (1, 3, 48)
+    checks = [
+        record["dev"]["joint"] for record in read_lines(run / "metrics.jsonl") if "dev" in record
+    ]
+    assert card["dev"]["joint"] == max(checks) > 20
+    assert sorted(os.listdir(run)) == ["metrics.jsonl", "model", "run.json", "stages"]
+
+
+def test_the_actors_mask_every_row_as_the_model_would(run):
+    model, _ = load_model(Location.of(run))
+    plan = Plan(Run(Location.of(run)), "samlm", model.settings)
+    stored = Examples.from_table(read_split(plan.marks.files, "train"))
+    in_order = sorted(toys.TRAIN, key=lambda row: row.style)
+    assert [model.vocabulary.decode(row) for row in stored.rows()] == [
+        words(r.text) for r in in_order
+    ]
+    batch = stored.batch(np.arange(200))
+    assert batch.marks.equal(model.mark(model.settings, model.scores(batch), batch.text))
+
+
+def test_a_killed_worker_recovers_and_the_seed_gives_the_same_model(run, toy_corpus, tmp_path):
+    def kill_a_worker():
+        wait_for((tmp_path / "checkpoint.safetensors").exists)
+        filters = [("class_name", "=", "RayTrainWorker"), ("state", "=", "ALIVE")]
+        os.kill(list_actors(filters=filters)[0].pid, signal.SIGKILL)
+        return (tmp_path / "model").exists()
+
+    with ThreadPoolExecutor() as pool:
+        too_late = pool.submit(kill_a_worker)
+        raytst.train(toy_corpus, tmp_path, workers=2, seed=3, settings=QUICK)
+    assert not too_late.result()
+    assert raytst.load(tmp_path).info == raytst.load(run).info  # the id hashes the weights
+
+
+def test_a_run_is_never_overwritten_or_changed(run, toy_corpus, command):
+    train = ["train", toy_corpus, *flags(QUICK), "--out"]
+    before = (run / "model" / "model.json").stat().st_mtime_ns
+    assert "Continue it with --resume" in command(*train, run, status=2).errors
+    assert "seed=3, not 0" in command(*train, run, "--resume", status=2).errors
+    assert "is not a run" in command(*train, toy_corpus, "--resume", status=2).errors
+    assert "On dev: joint" in command(*train, run, "--resume", "--seed", 3)
+    assert (run / "model" / "model.json").stat().st_mtime_ns == before
+    with pytest.raises(raytst.UserError, match="another corpus"):
+        raytst.train("demo", run, seed=3, settings=QUICK, resume=True)
+
+
+def test_an_impossible_request_fails_with_the_numbers(toy_corpus, tmp_path, command):
+    result = command("train", toy_corpus, "--out", tmp_path / "run", "--workers", 3, status=2)
+    assert "3 workers need 3 CPUs, and this cluster can have at most 2 CPUs" in result.errors
+    assert not (tmp_path / "run").exists()
+
+
+def test_divergence_is_a_message_and_a_new_lambda_reuses_the_attributions(
+    run, toy_corpus, tmp_path, command
+):
+    settings = QUICK | {"seed": 3, "learning_rate": 1e30, "lambda_eps": 0.3}
+    out = with_stages_of(run, tmp_path)
+    result = command("train", toy_corpus, "--out", out, "--resume", *flags(settings), status=1)
+    assert "loss is nan" in result.errors
+    assert "Attributing" not in result.errors
+    assert not (out / "model").exists()
+    (new,) = set(os.listdir(out / "stages")) - set(os.listdir(run / "stages"))
+    assert new.startswith("marks-")
+
+
+def test_actors_rewrite_a_file_in_order(run, tmp_path, command, monkeypatch):
+    monkeypatch.setattr(inputs, "CHUNK_ROWS", 40)
+    lines = [f"{n} {row.text}" if n % 7 else "" for n, row in enumerate(toys.TRAIN[:400])]
+    (tmp_path / "in.txt").write_text("\n".join(lines) + "\n")
+    transfer = ["transfer", run, "--to", "positive", "--input", tmp_path / "in.txt"]
+    command(*transfer, "--workers", 2, "--output", tmp_path / "out.txt")
+    assert (tmp_path / "out.txt").read_text() == command(*transfer)
+    assert sorted(os.listdir(tmp_path)) == ["in.txt", "out.txt"]
+
+
+def test_the_masking_study_and_the_report(run, toy_corpus, command, browser):
+    rows = command("masking", toy_corpus, "--out", run, "--json", *flags(QUICK | {"seed": 3})).json
+    assert (rows[-1]["attribution"], rows[-1]["self_bleu"]) == ("none", 100)
+    for name in ATTRIBUTIONS:
+        kept = [row["self_bleu"] for row in rows if row["attribution"] == name]
+        assert kept == sorted(kept)
+        assert kept[0] < kept[-1]
+    assert min(row["accuracy"] for row in rows) < 70 < rows[-1]["accuracy"]
+
+    command("report", run)
+    browser.get((run / "report.html").as_uri())
+    for part in ("#leaderboard", "#trade-off img", ".samples ins", ".training img", "#masking img"):
+        assert browser.find_element("css selector", part).is_displayed()
+    assert browser.execute_script("return [...document.images].every(i => i.naturalWidth)")
