@@ -9,6 +9,8 @@ benchmarks/results.py writes the page.
 
 import argparse
 import json
+import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +24,7 @@ from raytst.runs.folder import Run
 from raytst.storage import Location
 
 PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}}
-SHORT, SHORTEST = 0.4, 0.1  # shares of the default schedule
+SHORT, SHORTEST = 0.25, 0.1  # shares of the default schedule
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> 
     )
     for row, model in zip(rows, models, strict=False):
         row["system"] = model
-    return {"budget": experiment.budget, "minutes": round(minutes, 1), "rows": rows}
+    dev = raytst.load(folders[0]).info["dev"]
+    return {"budget": experiment.budget, "minutes": round(minutes, 1), "rows": rows, "dev": dev}
 
 
 def study_masking(corpora: Path, out: Path) -> dict[str, Any]:
@@ -114,6 +117,28 @@ def score_everything(corpora: Path, published: Path, out: Path) -> dict[str, Any
     return {"rows": [row | {"system": Path(row["system"]).name} for row in rows]}
 
 
+def measure_by_yardstick(script: Path, corpora: Path, out: Path, run: str) -> dict[str, Any]:
+    """Write a Yelp model's test rewrites, and score them with judges from outside raytst."""
+    rewriter = raytst.load(out / run)
+    for style, target in zip(rewriter.styles, reversed(rewriter.styles), strict=True):
+        sources = (corpora / "yelp" / f"test.{style}").read_text().splitlines()
+        lines = (rewrite.text + "\n" for rewrite in rewriter.transfer(sources, target))
+        (out / f"{run}.{style}").write_text("".join(lines))
+    command = [sys.executable, script, corpora / "yelp", out / run, "--neural"]
+    return json.loads(subprocess.check_output(command))
+
+
+def sweep(corpora: Path, out: Path) -> dict[str, Any]:
+    started = time.monotonic()
+    trained = raytst.sweep(corpora / "yelp", out / "yelp-sweep", trial_budget=SHORTEST, resume=True)
+    return {
+        "minutes": round((time.monotonic() - started) / 60, 1),
+        "trials": trained.trials,
+        "dev": trained.dev,
+        "rows": json.loads((out / "yelp-sweep" / "scores.json").read_text()),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
@@ -121,6 +146,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--out", type=Path, default=Path("runs/results"))
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--yardstick", type=Path, help="the path of yardstick.py")
     args = parser.parse_args()
     corpora, published, out = args.corpora, args.published, args.out
 
@@ -132,6 +158,11 @@ def main() -> None:
     for corpus in ("yelp", "amazon", "imdb"):
         steps[f"published-{corpus}"] = lambda c=corpus: score_published(c, corpora, published, out)
     steps["all-metrics"] = lambda: score_everything(corpora, published, out)
+    steps["yelp-sweep"] = lambda: sweep(corpora, out)
+    for run in ("yelp-samlm", "yelp-racoln", "yelp-sweep") if args.yardstick else ():
+        steps[f"yardstick-{run}"] = lambda r=run: measure_by_yardstick(
+            args.yardstick, corpora, out, r
+        )
     for name in args.names or steps:
         if not (file := out / f"{name}.json").exists():
             file.write_text(json.dumps(steps[name](), indent=1))

@@ -74,7 +74,6 @@ def _private(dashboard: bool) -> Iterator[None]:
     settings = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # or SIGTERM prints a C++ stack
         "RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"),
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
         "RAY_TMPDIR": str(scratch),
@@ -89,7 +88,11 @@ def _private(dashboard: bool) -> Iterator[None]:
     try:
         with (
             mock.patch.dict(os.environ, settings),
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            # Ray read these from the environment when it was imported. The second keeps SIGTERM
+            # from printing a C++ stack.
+            mock.patch.multiple(
+                ray_constants, ENABLE_RAY_CLUSTER=False, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True
+            ),
         ):
             try:
                 with mock.patch.dict(os.environ, HOME=str(scratch)):

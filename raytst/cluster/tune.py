@@ -152,6 +152,9 @@ def _crown(
     search: Search, ledger: Ledger, capacity: Capacity, workers: int, clock: Clock, speedup: float
 ) -> None:
     """Train the best trial's settings for as much of the full schedule as there is time for."""
+    for trial in ledger.trials():
+        if trial["status"] == "running":  # interrupted earlier, with no time now to go on
+            ledger.update(trial["name"], status="stopped")
     run, best = ledger.run, ledger.trials()[0]
     ledger.write_table()
     if best["status"] not in ("finished", "cut"):

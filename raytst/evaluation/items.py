@@ -11,7 +11,7 @@ from raytst.corpus.splits import text_key
 from raytst.errors import UserError, quoted, unknown
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location, PathLike
-from raytst.text.tokens import tokenize
+from raytst.text.tokens import STEMS, tokenize
 
 _SHIFTS = (-3, -2, -1, 1, 2, 3)
 _WINDOW = 50  # lines that are checked together for lining up
@@ -29,7 +29,9 @@ class Item:
 def plain(text: str) -> str:
     """Lower-cased and tokenised, so that every system's text is compared alike."""
     return " ".join(
-        text[token.start : token.end].lower() if token.fixed else token.word
+        text[token.start : token.end].lower()
+        if token.fixed or token.word in STEMS.values()
+        else token.word
         for token in tokenize(text)
     )
 

@@ -103,14 +103,21 @@ with connect(dashboard={dashboard}):
 
 
 @pytest.mark.slow
-def test_a_sweep_resumes_after_kill_9_and_honours_its_time_budget(toy_corpus, tmp_path, start):
+def test_asha_stops_a_trial_and_a_killed_sweep_resumes_within_a_time_budget(
+    toy_corpus, tmp_path, start
+):
     run = tmp_path / "run"
-    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(QUICK))
+    hopeless = {"learning_rate": [1e-7], "finetune_epochs": 40, "finetune_rate": 1e-7}
+    (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(QUICK | hopeless))
     sweep = [BIN / "raytst", "sweep", toy_corpus, "--out", run, "--method", "samlm"]
     sweep += ["--config", tmp_path / "sweep.yaml", "--trials", 50]
     record = run / "trials" / "samlm-01" / "trial.json"
-    first = start(*sweep)
-    wait_for(lambda: json.loads(record.read_text())["status"] != "running", 400)
+
+    def statuses():
+        return [json.loads(file.read_text())["status"] for file in run.glob("trials/*/trial.json")]
+
+    first = start(*sweep)  # only its first trial, which has the default rate, can learn
+    wait_for(lambda: {"finished", "stopped"} <= set(statuses()), 400)
     family = first.children(recursive=True)
     first.kill()
     wait_for(lambda: not alive(family), 90)
@@ -118,7 +125,6 @@ def test_a_sweep_resumes_after_kill_9_and_honours_its_time_budget(toy_corpus, tm
 
     assert start(*sweep, "--resume", "--time-budget", 1.5).wait(400) == 0
     assert record.stat().st_mtime_ns == before
-    statuses = [json.loads(file.read_text())["status"] for file in run.glob("trials/*/trial.json")]
-    assert 2 < len(statuses) < 50
-    assert "running" not in statuses
+    assert 2 < len(statuses()) < 50
+    assert "running" not in statuses()
     assert raytst.load(run).info["method"] == "samlm"

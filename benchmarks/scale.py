@@ -1,0 +1,75 @@
+"""Measure how time and memory grow with the size of a file.
+
+    python benchmarks/scale.py transfer CORPUS MODEL --to STYLE   # 100,000 and 1,000,000 lines
+    python benchmarks/scale.py prepare CORPUS                     # 180,000 and 1,800,000 rows
+
+The files repeat the corpus's rows, each with a number of its own. Preparing is all that comes
+before the first network is trained: reading, splitting, sharding, the vocabulary and tokenising.
+Memory is the peak of the driver process. Prints JSON.
+"""
+
+import argparse
+import csv
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from raytst.corpus.corpus import Corpus
+
+TRANSFER = """
+from raytst.cli import app
+app(["transfer", model, "--to", to, "--input", file, "--output", out], standalone_mode=False)
+"""
+PREPARE = """
+from raytst.cluster import data, pipeline
+from raytst.corpus.corpus import Corpus
+from raytst.methods import settings_for
+from raytst.runs.folder import Run
+from raytst.runs.plan import Plan
+from raytst.storage import Location
+plan = Plan(Run(Location.of(out)), "samlm", settings_for("samlm", "fast", {}))
+with pipeline.working_on(plan.run, Corpus(file), {}, False, "local", None):
+    plan.tokens.build(lambda folder: data.tokenise(plan, folder))
+"""
+PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+
+
+def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
+    rows = itertools.cycle(row for row in Corpus(args.corpus).rows() if row.split == "train")
+    numbered = (
+        (f"{row.text} {number}", row.style) for number, row in zip(range(size), rows, strict=False)
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch) / ("in.txt" if args.what == "transfer" else "in.csv")
+        with file.open("w", newline="") as sink:
+            if args.what == "transfer":
+                sink.writelines(f"{text}\n" for text, _ in numbered)
+            else:
+                csv.writer(sink).writerows(numbered)
+        names = f"file, out, model, to = {[str(file), f'{scratch}/out', args.model, args.to]!r}"
+        script = names + (TRANSFER if args.what == "transfer" else PREPARE) + PEAK
+        started = time.monotonic()
+        peak = int(subprocess.check_output([sys.executable, "-c", script]))
+        return {"rows": size, "seconds": round(time.monotonic() - started), "peak_mb": peak >> 10}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["transfer", "prepare"])
+    parser.add_argument("corpus")
+    parser.add_argument("model", nargs="?")
+    parser.add_argument("--to")
+    args = parser.parse_args()
+    small, large = (
+        measure(args, (100_000 if args.what == "transfer" else 180_000) * n) for n in (1, 10)
+    )
+    ratios = {key: round(large[key] / small[key], 2) for key in ("seconds", "peak_mb")}
+    print(json.dumps({"small": small, "large": large, "ratios": ratios}))
+
+
+if __name__ == "__main__":
+    main()
