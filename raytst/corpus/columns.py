@@ -19,7 +19,8 @@ SPLIT_NAMES = {
     "test": "test",
 }
 _LIKELY_STYLES = 12  # a column with more values is a candidate only if no other is
-_NUMBER = re.compile(r"[+-]?\d+[.,]0*")
+_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*(e[+-]?\d\d?)?|e[+-]?\d\d?)")
+_MISSING = re.compile(r"nan|n/a|#n/a|#\S+[!?]")  # as pandas and spreadsheets write a gap
 _NOT_PROSE = re.compile(r"[\d\W]*|https?://\S*|(?=.*\d)[!-~]+")
 
 
@@ -30,8 +31,14 @@ class NoStyleColumn(UserError):
 @lru_cache(maxsize=4096)
 def normal_label(label: str) -> str:
     """Labels that differ only in case, in spacing or as 1 and 1.0 are the same label."""
-    label = " ".join(unicodedata.normalize("NFC", label).lower().split())
-    return str(int(re.split("[.,]", label)[0])) if _NUMBER.fullmatch(label[:100]) else label
+    label = " ".join(unicodedata.normalize("NFKC", label).lower().split())
+    if _NUMBER.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
+        return str(int(number))
+    return label
+
+
+def is_missing(label: str) -> bool:
+    return not label or bool(_MISSING.fullmatch(label))
 
 
 @dataclass

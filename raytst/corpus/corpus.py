@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raytst.corpus.columns import MAX_STYLES, normal_label
+from raytst.corpus.columns import MAX_STYLES, is_missing, normal_label
 from raytst.corpus.demo import demo_source
 from raytst.corpus.folders import Layout, read_folder
 from raytst.corpus.named import NAMED, fetch
@@ -22,6 +22,7 @@ SPLITS = ("train", "dev", "test")
 MIN_ROWS = 5  # of each style, to train on
 _TINY = 200
 _UNBALANCED = 5
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass
@@ -97,6 +98,9 @@ class Corpus:
                 if isinstance(row, str):
                     skipped[row] += 1
                     continue
+                if row.style not in labels and row.style.isdigit() and row.text.lower() in _TOTALS:
+                    skipped["a spreadsheet's total"] += 1
+                    continue
                 if len(labels) < 10 * MAX_STYLES:
                     labels.add(row.style)
                 if not self._renames and len(labels) > MAX_STYLES:
@@ -104,7 +108,7 @@ class Corpus:
                         f"{source.file}: has over {MAX_STYLES} styles, which is the limit. Check "
                         "--style-column, or merge labels with --style NAME=VALUE,VALUE."
                     )
-                if not row.style or (row.style == "-" and self._dash_is_blank):
+                if self._lacks_style(row.style):
                     skipped["no style"] += 1
                 elif (style := self.style_of(row.style)) is None:
                     skipped["label not chosen by --style"] += 1
@@ -117,11 +121,15 @@ class Corpus:
                 f"The labels are {quoted(sorted(labels)[:MAX_STYLES])}."
             )
 
+    def _lacks_style(self, label: str) -> bool:
+        """A "-" marks a missing label too, unless it stands opposite a "+"."""
+        blank = is_missing(label) or (label == "-" and not self._has_plus)
+        return blank and label not in self._renames
+
     @cached_property
-    def _dash_is_blank(self) -> bool:
-        """A "-" marks a missing label, unless it is asked for or stands opposite a "+"."""
+    def _has_plus(self) -> bool:
         rows = (row for source in self.layout.sources for row in source.rows())
-        return "-" not in self._renames and not any(row[1:2] == ("+",) for row in rows)
+        return any(isinstance(row, Row) and row.style == "+" for row in rows)
 
     @cached_property
     def _held_out(self) -> dict[int, str]:

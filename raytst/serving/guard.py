@@ -65,10 +65,11 @@ class JsonErrors:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        replaced = False
+        started = replaced = False
 
         async def convert(message: Message) -> None:
-            nonlocal replaced
+            nonlocal started, replaced
+            started = True
             if message.get("status") in _PROXY_ERRORS:
                 kind = dict(message["headers"]).get(b"content-type", b"")
                 if replaced := b"json" not in kind:
@@ -77,6 +78,8 @@ class JsonErrors:
                 await send(message)
 
         await self.app(scope, receive, convert)
+        if scope["type"] == "http" and not started:  # the proxy says nothing when a replica dies
+            await refusal(*_PROXY_ERRORS[500])(scope, receive, send)
 
 
 def for_proxy() -> list[Middleware]:

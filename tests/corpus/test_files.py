@@ -54,6 +54,8 @@ FORMS = {
     "hint.csv": "sep=;\n" + table([HEADER, *ROWS], delimiter=";"),
     "gaps.csv": CLEAN.replace("\n", "\n,\n\n"),
     "floats.csv": table([HEADER, *((t, f" {s}.0" if len(t) % 2 else s) for t, s in ROWS)]),
+    "exponents.csv": table([HEADER, *((t, f"{s}.00E+00") for t, s in ROWS)]),
+    "fullwidth.csv": table([HEADER, *((t, "０１"[int(s)]) for t, s in ROWS)]),
     "index.csv": table([("", "a", "b"), *((n, s, t) for n, (t, s) in enumerate(ROWS))]),
     "unquoted.tsv": "".join(f"{t}\t{s}\n" for t, s in ROWS),
     "unquoted.csv": "".join(f"{s},{t}\n" for t, s in [HEADER, *ROWS]),
@@ -105,7 +107,7 @@ def test_labels_differing_in_case_or_spacing_are_one(tmp_path):
 
 def test_every_skipped_row_is_counted(tmp_path, command):
     file = tmp_path / "a.csv"
-    file.write_text("Title\n" + CLEAN + ",1\nno label,\ndash,-\n\ntext,label\nthree,3\n")
+    file.write_text("Title\n" + CLEAN + ",1\nno label,\ndash,-\ngap,NaN\nTotal,10\n\ntext,label\nthree,3\n")
     (summary,) = command("inspect", file, "--json", "--style", "bad=0", "--style", "good=1").json
     assert {style: sum(n.values()) for style, n in summary["styles"].items()} == {
         "bad": 10,
@@ -114,7 +116,8 @@ def test_every_skipped_row_is_counted(tmp_path, command):
     assert summary["skipped"] == {
         "title above the header": 1,
         "no text": 1,
-        "no style": 2,
+        "no style": 3,
+        "a spreadsheet's total": 1,
         "empty row": 1,
         "repeated header": 1,
         "label not chosen by --style": 1,
