@@ -9,7 +9,9 @@ from raytst.errors import UserError, unknown
 
 
 class Checked(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

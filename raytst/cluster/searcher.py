@@ -89,6 +89,10 @@ class Recorder(tune.Callback):
     def __init__(self, ledger: Ledger, changed: Callable[[Trial], None]) -> None:
         self._ledger, self._changed = ledger, changed
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks for a restore that is never used, and a terminal cannot be."""
+        return {}
+
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         self._changed(self._ledger.read(trial.config["name"]))
 

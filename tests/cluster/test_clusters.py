@@ -23,12 +23,11 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.cluster_utils import Cluster
 from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 from ray.experimental.internal_kv import _internal_kv_put
-from ray.util.state import list_actors
 
 import raytst
 from raytst.runs.jobs import read_history
 from raytst.storage import Location
-from tests.cluster.helpers import BIN, QUICK, end, free_port, wait_for
+from tests.cluster.helpers import BIN, QUICK, actors, end, free_port, wait_for
 from tests.toys import ROOT
 
 
@@ -94,9 +93,6 @@ def test_training_on_gpu_nodes_and_s3_outlasts_a_lost_node(
     for file in toy_corpus.iterdir():
         (bucket / "corpus" / file.name).write_bytes(file.read_bytes())
     run = bucket / "run"
-
-    def actors(name):
-        return [actor for actor in list_actors(detail=True, limit=1000) if name in actor.class_name]
 
     def be_the_cloud():
         wait_for(lambda: "Waiting for the autoscaler" in capfd.readouterr().err)

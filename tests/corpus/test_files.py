@@ -107,7 +107,9 @@ def test_labels_differing_in_case_or_spacing_are_one(tmp_path):
 
 def test_every_skipped_row_is_counted(tmp_path, command):
     file = tmp_path / "a.csv"
-    file.write_text("Title\n" + CLEAN + ",1\nno label,\ndash,-\ngap,NaN\nTotal,10\n\ntext,label\nthree,3\n")
+    file.write_text(
+        "Title\n" + CLEAN + ",1\nno label,\ndash,-\ngap,NaN\nTotal,10\n\ntext,label\nthree,3\n"
+    )
     (summary,) = command("inspect", file, "--json", "--style", "bad=0", "--style", "good=1").json
     assert {style: sum(n.values()) for style, n in summary["styles"].items()} == {
         "bad": 10,
