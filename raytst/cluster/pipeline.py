@@ -30,14 +30,13 @@ def working_on(
     resume: bool,
     address: str | None,
     workers: int | None,
-    dashboard: bool = False,
 ) -> Iterator[tuple[Capacity, int]]:
     """Check all that can be checked, then claim the run and shard the corpus into it."""
     corpus.check_trainable()
     request = {"corpus": corpus.summary.fingerprint, **request}
     run.check_free(request, resume)
     _describe(corpus)
-    with connect(address, dashboard):
+    with connect(address):
         capacity = Capacity.of_cluster()
         workers = capacity.workers(workers)
         check_shared(run.folder, capacity)

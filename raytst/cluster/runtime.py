@@ -27,7 +27,7 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 
 
 @contextlib.contextmanager
-def connect(address: str | None = None, dashboard: bool = False) -> Iterator[None]:
+def connect(address: str | None = None) -> Iterator[None]:
     """Use the Ray that this process already has, the one at an address, or a private one."""
     address = address or os.environ.get("RAY_ADDRESS")
     with contextlib.ExitStack() as stack:
@@ -36,7 +36,7 @@ def connect(address: str | None = None, dashboard: bool = False) -> Iterator[Non
                 stack.callback(ray.shutdown)
                 _join(address)
             else:
-                stack.enter_context(_private(dashboard))
+                stack.enter_context(_private())
         _quieten()
         try:
             yield
@@ -65,7 +65,7 @@ def _join(address: str) -> None:
 
 
 @contextlib.contextmanager
-def _private(dashboard: bool) -> Iterator[None]:
+def _private() -> Iterator[None]:
     # Ray keeps sockets in here, and a socket's path may not be long.
     base = tempfile.gettempdir()
     scratch = Path(tempfile.mkdtemp(prefix="raytst-", dir=base if len(base) < 20 else "/tmp"))
@@ -98,7 +98,7 @@ def _private(dashboard: bool) -> Iterator[None]:
                 with mock.patch.dict(os.environ, HOME=str(scratch)):
                     ray.init(
                         "local",
-                        include_dashboard=dashboard,
+                        include_dashboard=False,
                         runtime_env=for_workers,
                         **_QUIET,  # type: ignore[arg-type]
                     )

@@ -6,9 +6,11 @@ from typing import Any
 
 import optuna
 from ray import tune
+from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 from ray.tune.search.optuna import OptunaSearch
 
+from raytst.runs.jobs import STOP
 from raytst.runs.ledger import Ledger, Trial
 from raytst.runs.search import Dimension, Space
 
@@ -83,8 +85,25 @@ def _distribution(dimension: Dimension) -> optuna.distributions.BaseDistribution
     return optuna.distributions.FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
+class GentleAsha(ASHAScheduler):
+    """Asks a poor trial to stop, where Tune would kill it.
+
+    A killed trial's Ray Train workers keep their CPUs for ever, unless the cluster has a
+    dashboard and is the only Ray on its machine.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__("checks", "joint", "max", reduction_factor=2)
+        self._ledger = ledger
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        if super().on_trial_result(tune_controller, trial, result) == self.STOP:
+            (self._ledger.folder(trial.config["name"]) / STOP).write_bytes(b"")
+        return self.CONTINUE
+
+
 class Recorder(tune.Callback):
-    """Writes down what a trial cannot write for itself: that it was stopped, or that it died."""
+    """Announces each trial's start and end, and writes down the failure of one that died."""
 
     def __init__(self, ledger: Ledger, changed: Callable[[Trial], None]) -> None:
         self._ledger, self._changed = ledger, changed
@@ -97,14 +116,9 @@ class Recorder(tune.Callback):
         self._changed(self._ledger.read(trial.config["name"]))
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._close(trial, status="stopped")
+        self._changed(self._ledger.read(trial.config["name"]))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._close(trial, status="failed", error=str(trial.get_error()).strip().split("\n")[-1])
-
-    def _close(self, trial: Any, **changes: Any) -> None:
-        name, last = trial.config["name"], trial.last_result
-        if self._ledger.read(name)["status"] == "running":
-            seconds = round(last.get("time_total_s", 0))
-            self._ledger.update(name, dev=last.get("dev", {}), seconds=seconds, **changes)
-        self._changed(self._ledger.read(name))
+        error = str(trial.get_error()).strip().split("\n")[-1]
+        self._ledger.update(trial.config["name"], status="failed", error=error)
+        self.on_trial_complete(iteration, trials, trial)

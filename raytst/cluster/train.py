@@ -72,8 +72,8 @@ def _work(config: dict[str, Any]) -> None:
 
     def report(record: dict[str, Any]) -> None:
         nonlocal checks
-        checks, dev = checks + 1, record.get("dev", {})
-        ray.train.report({"checks": checks, "dev": dev, **dev})
+        checks += 1
+        ray.train.report({"checks": checks, **record.get("dev", {})})
 
     error_file: Location = config["error_file"]
     if error_file.exists():

@@ -12,13 +12,12 @@ from unittest import mock
 import yaml
 from ray import tune
 from ray.tune.integration.ray_train import TuneReportCallback
-from ray.tune.schedulers import ASHAScheduler
 from rich.live import Live
 
 from raytst.checkpoint import copy_model, is_model, read_card
 from raytst.cluster.pipeline import advise, train_jobs, working_on
 from raytst.cluster.resources import Capacity
-from raytst.cluster.searcher import LedgerSearch, Recorder
+from raytst.cluster.searcher import GentleAsha, LedgerSearch, Recorder
 from raytst.cluster.stages import prepare
 from raytst.cluster.train import fit
 from raytst.console import console, note, warn
@@ -27,14 +26,13 @@ from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.judges import JudgeData, corpus_judges
 from raytst.runs.folder import METRICS, Run
-from raytst.runs.jobs import Job, read_history, tidy
+from raytst.runs.jobs import STOP, Job, read_history, tidy
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
 from raytst.runs.plan import Plan
 from raytst.runs.search import Clock, Search, Space
 
 _SEARCH_SHARE = 0.6  # of a time budget; the rest is the winner's
 _OVERHEAD = 60  # seconds to start a Ray Train run, and to score its model
-_LAST = 1000  # the `checks` of a trial's last report: past every rung of ASHA
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -52,8 +50,7 @@ def sweep(
     address: str | None,
 ) -> list[Trial]:
     ledger = Ledger(run)
-    # Without the dashboard, Ray never frees the workers of a trial that ASHA has stopped.
-    session = working_on(run, corpus, search.request(), resume, address, workers, dashboard=True)
+    session = working_on(run, corpus, search.request(), resume, address, workers)
     with session as (capacity, final_workers):
         if not is_model(run.model):
             prepare([Plan(run, space.method, space.base) for space in search.spaces], capacity)
@@ -100,12 +97,14 @@ def _search(
             job = Job(plan, ledger.folder(name), deadline)
             prepare([plan], capacity)
             fit([job], workers, share, [TuneReportCallback()])
-            status = "cut" if read_history(job.folder)[-1].get("out_of_time") else "finished"
+            status = "finished"
+            if read_history(job.folder)[-1].get("ended_early"):
+                status = "stopped" if (job.folder / STOP).exists() else "cut"
             result = {"status": status, "dev": read_card(job.model)[1].dev}
         except RaytstError as error:
             result = {"status": "failed", "dev": {}, "error": str(error).strip().split("\n")[-1]}
         ledger.update(name, seconds=round(time.monotonic() - started), **result)
-        tune.report({"checks": _LAST, **result, **result["dev"]})  # type: ignore[dict-item]
+        tune.report({**result, **result["dev"]})  # type: ignore[dict-item]
 
     # The trial's driver only waits. If it held a CPU, its workers might never get theirs.
     driver = tune.PlacementGroupFactory([{"CPU": 0, "memory": 1e6}])
@@ -115,7 +114,7 @@ def _search(
             tune.with_resources(trial, driver),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
-                scheduler=ASHAScheduler("checks", "joint", "max", _LAST, reduction_factor=2),
+                scheduler=GentleAsha(ledger),
                 num_samples=searcher.remaining,
                 max_concurrent_trials=at_once,
             ),

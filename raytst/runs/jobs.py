@@ -32,6 +32,7 @@ from raytst.training.loop import Hooks, Loop
 from raytst.training.state import Position
 
 CHECKPOINT = "checkpoint.safetensors"
+STOP = "stop"  # a file in a job's folder that asks it to end now
 
 
 class ProgressFile:
@@ -108,7 +109,10 @@ class Job:
             lines = "".join(json.dumps(record) + "\n" for record in position.history)
             (self.folder / METRICS).write_bytes(lines.encode())
 
-        hooks = Hooks(validate, "joint", ProgressFile(self.folder), write_metrics, judged)
+        def stop() -> bool:
+            return time.time() > self.deadline or (self.folder / STOP).exists()
+
+        hooks = Hooks(validate, "joint", ProgressFile(self.folder), write_metrics, judged, stop)
         loop = Loop(
             model,
             examples,
@@ -117,7 +121,6 @@ class Job:
             self.folder / CHECKPOINT,
             settings.checkpoint_every,
             settings.precision,
-            self.deadline,
         )
         position = loop.fit(model.phases(len(examples)))
         if loop.rank == 0 and not self.done:

@@ -37,6 +37,7 @@ class Hooks:
     progress: Callable[[str, int, int], None] = lambda phase, done, total: None
     saved: Callable[[Position], None] = lambda position: None
     judged: Callable[[dict[str, Any]], None] = lambda record: None
+    stop: Callable[[], bool] = lambda: False  # whether to end early, with the best so far
 
 
 @dataclass
@@ -48,7 +49,6 @@ class Loop:
     checkpoint: Location | None = None
     checkpoint_every: float = 30.0  # seconds
     precision: Precision = "auto"
-    deadline: float = math.inf  # the time.time() at which to stop early, with the best so far
     state: State = field(default_factory=State)
 
     def __post_init__(self) -> None:
@@ -64,7 +64,7 @@ class Loop:
             self.state = State.load(self.checkpoint)
             self.model.load_state_dict(self.state.weights)
         position = self.state.position
-        while position.phase < len(phases) and not position.out_of_time:
+        while position.phase < len(phases) and not position.ended_early:
             self._run(phases)
             position.phase, position.step, self.state.moments = position.phase + 1, 0, {}
         if self.state.best_weights:
@@ -97,12 +97,12 @@ class Loop:
             judge, last = position.step in stops, position.step == phase.steps
             if position.step % LOG_EVERY and not (judge or last):
                 continue
-            losses, position.out_of_time = self._look(window, phase)
-            judge, last = judge or position.out_of_time, last or position.out_of_time
+            losses, position.ended_early = self._look(window, phase)
+            judge, last = judge or position.ended_early, last or position.ended_early
             done = before + position.step
             record = {"phase": phase.name, "step": done, "steps": total, "losses": losses}
-            if position.out_of_time:
-                record["out_of_time"] = True
+            if position.ended_early:
+                record["ended_early"] = True
             recorded = judge or last or position.step % record_every == 0
             if self.rank == 0:
                 self.hooks.progress(phase.name, done, total)
@@ -120,12 +120,12 @@ class Loop:
                 window.clear()
 
     def _look(self, window: list[dict[str, Tensor]], phase: Phase) -> tuple[dict[str, float], bool]:
-        """The recent mean losses and whether time is up. All ranks get the same answer."""
+        """The recent mean losses and whether to stop. All ranks get the same answer."""
         means = torch.stack([torch.stack(list(losses.values())) for losses in window]).mean(0)
-        means = torch.cat([means, means.new_full([1], time.time() > self.deadline)])
+        means = torch.cat([means, means.new_full([1], self.rank == 0 and self.hooks.stop())])
         if self.world > 1:
             dist.all_reduce(means)
-        *values, late = means.tolist()
+        *values, stop = means.tolist()
         losses = dict(zip(window[0], values, strict=True))
         for name, value in losses.items():
             if not math.isfinite(value):
@@ -134,7 +134,7 @@ class Loop:
                     f"{self.state.position.step} of the {phase.name} phase. Lower the learning "
                     f"rate (now {phase.learning_rate:g}), or use --set precision=float32."
                 )
-        return losses, late > 0
+        return losses, stop > 0
 
     def _validate(self) -> dict[str, Any]:
         if not self.hooks.validate:

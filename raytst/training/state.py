@@ -19,7 +19,7 @@ class Position:
     phase: int = 0
     step: int = 0
     seconds: float = 0.0
-    out_of_time: bool = False
+    ended_early: bool = False
     best: dict[str, float] = field(default_factory=dict)  # the best dev scores so far
     history: list[dict[str, Any]] = field(default_factory=list)
 

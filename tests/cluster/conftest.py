@@ -14,7 +14,7 @@ from tests.cluster.helpers import alive, end
 def private_ray():
     """One Ray of two CPUs for a module's tests, whatever the machine has."""
     settings = PRIVATE_SETTINGS | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 0}'}
-    with mock.patch.dict(os.environ, settings), connect(dashboard=True):
+    with mock.patch.dict(os.environ, settings), connect():
         yield
 
 

@@ -74,12 +74,11 @@ def test_ctrl_c_stops_everything_and_resume_finishes(toy_corpus, tmp_path, start
 
 
 @pytest.mark.isolated
-@pytest.mark.parametrize("dashboard", [False, True])
-def test_a_private_ray_tries_to_reach_nothing_outside(tmp_path, start, dashboard):
-    script = f"""
+def test_a_private_ray_tries_to_reach_nothing_outside(tmp_path, start):
+    script = """
 import time, ray, ray.data
 from raytst.cluster.runtime import connect
-with connect(dashboard={dashboard}):
+with connect():
     ray.data.range(2).take_all()
     time.sleep(5)
 """

@@ -1,10 +1,10 @@
 import json
 import os
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 import raytst
@@ -18,7 +18,7 @@ from raytst.storage import Location
 from raytst.text.tokens import words
 from raytst.training.examples import Examples
 from tests import toys
-from tests.cluster.helpers import QUICK, actors, flags, read_lines, wait_for
+from tests.cluster.helpers import QUICK, alive, flags, read_lines, wait_for
 
 pytestmark = pytest.mark.usefixtures("private_ray")
 
@@ -64,8 +64,8 @@ def test_the_actors_mask_every_row_as_the_model_would(run):
 def test_a_killed_worker_recovers_and_the_seed_gives_the_same_model(run, toy_corpus, tmp_path):
     def kill_a_worker():
         wait_for((tmp_path / "checkpoint.safetensors").exists)
-        worker = next(actor for actor in actors("RayTrainWorker") if actor.state == "ALIVE")
-        os.kill(worker.pid, signal.SIGKILL)
+        family = psutil.Process().children(recursive=True)
+        next(process for process in alive(family) if "ray::RayTrain" in process.name()).kill()
         return (tmp_path / "model").exists()
 
     with ThreadPoolExecutor() as pool:

@@ -1,5 +1,4 @@
 import itertools
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -65,8 +64,8 @@ def test_a_loss_that_is_not_finite_stops_training():
         fit(rate=1e30)
 
 
-def test_a_deadline_ends_training_with_a_scored_model():
-    _, position = fit(Hooks(lambda: {"joint": 1.0}), deadline=time.time())
+def test_a_stop_ends_training_with_a_scored_model():
+    _, position = fit(Hooks(lambda: {"joint": 1.0}, stop=lambda: True))
     assert position.history[-1]["step"] == 10
     assert position.best == {"joint": 1.0}
 
