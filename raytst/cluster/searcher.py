@@ -27,7 +27,7 @@ class LedgerSearch(OptunaSearch):
         self._todo = [n for n in names if n not in known or known[n]["status"] == "running"]
         self._fixed = {names[0]: space.defaults} | {n: t["values"] for n, t in known.items()}
         self._searched, self._ledger, self._deadline = space, ledger, deadline
-        self._ours: set[str] = set()  # trials that Optuna did not suggest
+        self._ours: dict[str, dict[str, Any]] = {}  # values that Optuna did not suggest, by id
         self._first = names[0]
         super().__init__(
             {name: _distribution(dimension) for name, dimension in space.dimensions.items()},
@@ -51,7 +51,7 @@ class LedgerSearch(OptunaSearch):
             return Searcher.FINISHED
         name = self._todo.pop(0)
         if name in self._fixed:
-            self._ours.add(trial_id)
+            self._ours[trial_id] = self._fixed[name]
         values = self._fixed.get(name) or super().suggest(trial_id)
         assert values is not None
         self._ledger.start(name, self._searched.method, values)
@@ -67,7 +67,7 @@ class LedgerSearch(OptunaSearch):
         if trial_id not in self._ours:
             super().on_trial_complete(trial_id, None if failed else result, failed)
         elif result and not failed:
-            self._learn(result["config"]["values"], result)
+            self._learn(self._ours[trial_id], result)
 
     def _learn(self, values: dict[str, Any], scores: dict[str, Any]) -> None:
         if "joint" in scores and self._searched.holds(values):
@@ -119,6 +119,6 @@ class Recorder(tune.Callback):
         self._changed(self._ledger.read(trial.config["name"]))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        error = str(trial.get_error()).strip().split("\n")[-1]
+        error = str(trial.get_error() or "it ended without a reason").strip().split("\n")[-1]
         self._ledger.update(trial.config["name"], status="failed", error=error)
         self.on_trial_complete(iteration, trials, trial)

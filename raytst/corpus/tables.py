@@ -54,7 +54,7 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def open_table(file: Location, named: Collection[str] = (), labelled: bool = True) -> Table:

@@ -55,6 +55,8 @@ def test_the_searcher_starts_with_defaults_and_resumes_from_the_ledger(tmp_path)
     searcher = LedgerSearch(space, ledger, trials=3, deadline=float("inf"))
     first, second = searcher.suggest("a"), searcher.suggest("b")
     assert first["values"] == space.defaults != second["values"]
+    searcher.on_trial_complete("a", {"joint": 1.0})
+    searcher.on_trial_complete("b", {"status": "failed"})
     ledger.update(first["name"], status="finished", dev={"joint": 1.0})
     resumed = LedgerSearch(space, ledger, trials=3, deadline=float("inf"))
     assert resumed.suggest("c") == second
@@ -94,6 +96,7 @@ def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
 
     trials = list(csv.DictReader((run / "trials.csv").read_text().splitlines()))
     assert (trials[-1]["name"], trials[-1]["status"]) == ("samlm-02", "failed")
+    assert [trial["error"] for trial in trials[:-1]] == [""] * 3
     assert "loss is nan" in trials[-1]["error"]
     card = json.loads((run / "model" / "model.json").read_text())
     method, settings = resolve(None, None, run / "best.yaml", {}, {})
