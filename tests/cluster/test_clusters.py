@@ -17,7 +17,6 @@ import psutil
 import pytest
 import ray
 import yaml
-from pyarrow import fs
 from ray._raylet import GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.cluster_utils import Cluster
@@ -63,7 +62,7 @@ def bucket(start, monkeypatch):
     wait_for(
         lambda: any(c.laddr.port == port and c.status == "LISTEN" for c in psutil.net_connections())
     )
-    fs.S3FileSystem(region="us-east-1", allow_bucket_creation=True).create_dir("bucket")
+    httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).raise_for_status()
     return Location.of("s3://bucket")
 
 
