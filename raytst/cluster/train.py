@@ -12,6 +12,7 @@ import ray.train
 import ray.train.torch
 import torch
 
+from raytst.cluster.rendezvous import torch_config
 from raytst.cluster.resources import gpus_are_real
 from raytst.errors import RaytstError, UserError
 from raytst.runs.jobs import Job, tidy
@@ -41,9 +42,7 @@ def fit(
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers, use_gpu=use_gpu, resources_per_worker=share
         ),
-        torch_config=ray.train.torch.TorchConfig(
-            backend="nccl" if use_gpu and gpus_are_real() else "gloo"
-        ),
+        torch_config=torch_config("nccl" if use_gpu and gpus_are_real() else "gloo"),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,  # Ray resumes a name that it has seen; the loop resumes itself
             storage_path=scratch.path,

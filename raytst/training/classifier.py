@@ -43,11 +43,12 @@ def train_classifier(
 
     batch_size = max(64, scaled_batch_size(len(train), 256))
     epochs = spec.epochs or scaled_epochs(len(train), at_100k=2, most=4)
+    fewest = 400 if spec.lambda_con else 120  # conicity takes the first steps for itself
     phase = Phase(
         "classify",
         partial(classifier_losses, model, balance.to(device)),
         list(model.parameters()),
-        steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else 120),
+        steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else fewest),
         batch_size=batch_size,
         learning_rate=6e-3,
         # Conicity falls late, and dev loss does not show it.

@@ -12,7 +12,7 @@ from ray.util.state import list_actors
 from tests import toys
 
 BIN = Path(sys.executable).parent
-QUICK = toys.SMALL["samlm"] | {"classifier_epochs": 5, "checkpoint_every": 0}
+QUICK = toys.SMALL["samlm"] | {"classifier_epochs": 10, "checkpoint_every": 0}
 
 
 def flags(settings):

@@ -83,9 +83,8 @@ def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     private_ray, toy_corpus, tmp_path, command, browser
 ):
     config = {
-        "classifier_epochs": 5,
         "samlm": QUICK | {"learning_rate": [1e30]},  # its first trial has the default rate
-        "racoln": toys.SMALL["racoln"],
+        "racoln": toys.SMALL["racoln"] | {"classifier_epochs": QUICK["classifier_epochs"]},
     }
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
     run = tmp_path / "run<b>"
