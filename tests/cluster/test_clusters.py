@@ -93,20 +93,22 @@ def test_training_on_gpu_nodes_and_s3_outlasts_a_lost_node(
         (bucket / "corpus" / file.name).write_bytes(file.read_bytes())
     run = bucket / "run"
 
-    def be_the_cloud():
-        wait_for(lambda: "Waiting for the autoscaler" in capfd.readouterr().err)
-        nodes = [cluster.add_node(num_cpus=1, num_gpus=1) for _ in range(2)]
-        saved = wait_for(lambda: read_history(run), 400)
-        assert {a.node_id for a in actors("RayTrainWorker")} == {node.node_id for node in nodes}
-        cluster.remove_node(nodes[0], allow_graceful=False)
-        assert not (run / "model").exists()
-        cluster.add_node(num_cpus=1, num_gpus=1)
-        return saved
+    corpus, settings = (bucket / "corpus").uri, QUICK | {"epochs": 12}
+    training = ThreadPoolExecutor().submit(raytst.train, corpus, run.uri, settings=settings)
 
-    with ThreadPoolExecutor() as pool:
-        cloud = pool.submit(be_the_cloud)
-        trained = raytst.train((bucket / "corpus").uri, run.uri, settings=QUICK | {"epochs": 12})
-    assert read_history(run)[: len(cloud.result())] == cloud.result()  # same steps, same times
+    def until(condition):
+        return wait_for(lambda: condition() or (training.done() and training.result()), 400)
+
+    until(lambda: "Waiting for the autoscaler" in capfd.readouterr().err)
+    nodes = [cluster.add_node(num_cpus=1, num_gpus=1) for _ in range(2)]
+    saved = until(lambda: read_history(run))
+    assert {a.node_id for a in actors("RayTrainWorker")} == {node.node_id for node in nodes}
+    cluster.remove_node(nodes[0], allow_graceful=False)
+    assert not (run / "model").exists()
+    cluster.add_node(num_cpus=1, num_gpus=1)
+    trained = training.result(400)
+
+    assert read_history(run)[: len(saved)] == saved  # the same times too, so none was redone
     assert raytst.load(trained).transfer("The waiter was rude.", "positive")[0].edits
     for name in ("RayTrainWorker", "Annotator"):
         assert actors(name)

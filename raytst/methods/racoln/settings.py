@@ -30,7 +30,6 @@ class RacolnSettings(Settings):
     straight_through: bool = Field(True, description="Read greedy words; keep soft gradients")
     warmup_epochs: float | None = Field(None, ge=0, description="Epochs of L_self alone")
     transfer_rate: float = Field(7e-4, gt=0, description="Peak learning rate after the warm-up")
-    attempts: int = Field(2, ge=1, le=8, description="Tries at a sentence, each one stronger")
     clip: float = Field(1.0, gt=0, description="Limit on the gradient's norm")
 
 
