@@ -32,14 +32,14 @@ def write_shards(dataset: ray.data.Dataset, folder: Location) -> None:
 
 
 def map_tables(dataset: ray.data.Dataset, function: Any, **options: Any) -> ray.data.Dataset:
-    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", **options)
+    return dataset.map_batches(function, batch_format="pyarrow", **{"batch_size": None} | options)
 
 
 def tables_of(dataset: ray.data.Dataset) -> Iterable[pa.Table]:
     return dataset.iter_batches(batch_size=None, batch_format="pyarrow")
 
 
-def actor_pool(capacity: Capacity, most: int) -> dict[str, Any]:
+def actor_pool(capacity: Capacity, most: int, batch_size: int) -> dict[str, Any]:
     """Options for a pool that cannot starve the tasks that feed and drain it.
 
     Actors reserve half a CPU: with whole ones, a full pool leaves none to read or write with.
@@ -49,6 +49,7 @@ def actor_pool(capacity: Capacity, most: int) -> dict[str, Any]:
     return {
         "compute": ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=ready),
         "num_cpus": 0.5 if sum(cpus for cpus, _ in capacity.possible) > 1 else 0,
+        "batch_size": batch_size,
         "num_gpus": int(capacity.has_gpus),
         "max_restarts": 0 if capacity.is_one_machine else -1,  # for nodes that are lost
     }
@@ -73,7 +74,7 @@ def annotate(plan: Plan, folder: Location, capacity: Capacity) -> dict[str, Any]
         tokens,
         Annotator,
         fn_constructor_args=[plan.method, plan.settings, plan.classifier("marker").files],
-        **actor_pool(capacity, -(-tokens.count() // _ROWS_AN_ACTOR)),
+        **actor_pool(capacity, -(-tokens.count() // _ROWS_AN_ACTOR), shards.SHARD_ROWS // 2),
     )
     write_shards(marked.materialize(), folder)
     return {}

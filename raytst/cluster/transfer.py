@@ -71,7 +71,7 @@ def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) ->
     dataset = data.read_shards(shards)
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=_IN_FLIGHT)
     dataset.context.execution_options.resource_limits = limits
-    pool = data.actor_pool(capacity, workers)
+    pool = data.actor_pool(capacity, workers, batch_size=1024)
     rewritten = data.map_tables(dataset, _Actor, fn_constructor_args=[task], **pool)
     for table in data.tables_of(rewritten):
         for values in map(json.loads, table["row"].to_pylist()):

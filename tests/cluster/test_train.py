@@ -107,8 +107,8 @@ def test_divergence_is_a_message_and_a_new_lambda_reuses_the_attributions(
 
 
 def test_actors_rewrite_a_file_in_order(run, tmp_path, command, monkeypatch):
-    monkeypatch.setattr(inputs, "CHUNK_ROWS", 40)
-    lines = [f"{n} {row.text}" if n % 7 else "" for n, row in enumerate(toys.TRAIN[:400])]
+    monkeypatch.setattr(inputs, "CHUNK_ROWS", 600)
+    lines = [f"{n} {row.text}" if n % 7 else "" for n, row in enumerate(toys.TRAIN * 3)]
     (tmp_path / "in.txt").write_text("\n".join(lines) + "\n")
     transfer = ["transfer", run, "--to", "positive", "--input", tmp_path / "in.txt"]
     command(*transfer, "--workers", 2, "--output", tmp_path / "out.txt")
