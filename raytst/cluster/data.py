@@ -32,7 +32,8 @@ def write_shards(dataset: ray.data.Dataset, folder: Location) -> None:
 
 
 def map_tables(dataset: ray.data.Dataset, function: Any, **options: Any) -> ray.data.Dataset:
-    return dataset.map_batches(function, batch_format="pyarrow", **{"batch_size": None} | options)
+    options.setdefault("batch_size", None)  # whole blocks
+    return dataset.map_batches(function, batch_format="pyarrow", **options)
 
 
 def tables_of(dataset: ray.data.Dataset) -> Iterable[pa.Table]:

@@ -24,7 +24,7 @@ class _FileConfig(TorchConfig):
 
 
 class _FileBackend(_TorchBackend):
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         file = os.path.join(ray.get_runtime_context().get_temp_dir(), f"ddp-{uuid.uuid4().hex}")
         size = len(worker_group)
         joins = [

@@ -1,11 +1,9 @@
 """Run the training loop under Ray Train, with DDP."""
 
 import contextlib
-import signal
-import threading
 import traceback
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import ray.train
@@ -22,6 +20,23 @@ MAX_FAILURES = 3  # workers or nodes that may be lost before a run gives up
 _ERROR = "error.json"
 
 
+class _Trainer(ray.train.torch.TorchTrainer):
+    """Ray's own answer to Ctrl-C ends the process on the spot, with nothing cleaned up."""
+
+    _controller: Any = None
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        self._controller = controller
+
+    def fit(self) -> Any:
+        try:
+            return super().fit()
+        except KeyboardInterrupt:
+            if self._controller:
+                ray.wait([self._controller.abort.remote()], timeout=10)
+            raise
+
+
 def fit(
     jobs: Sequence[Job], workers: int, share: dict[str, float], callbacks: Sequence[Any] = ()
 ) -> None:
@@ -32,7 +47,7 @@ def fit(
     scratch = jobs[0].folder / "ray-train"
     (scratch / _ERROR).remove()
     use_gpu = "GPU" in share
-    trainer = ray.train.torch.TorchTrainer(
+    trainer = _Trainer(
         _work,
         train_loop_config={
             "jobs": jobs,
@@ -52,8 +67,7 @@ def fit(
         ),
     )
     try:
-        with _interruptible():
-            trainer.fit()
+        trainer.fit()
         if (scratch / _ERROR).exists():
             error = (scratch / _ERROR).read_json()
             raise (UserError if error["user"] else RaytstError)(error["message"])
@@ -88,18 +102,3 @@ def _work(config: dict[str, Any]) -> None:
         if not isinstance(error, RuntimeError | OSError):  # those may be a lost peer or network
             error_file.write_json({"user": False, "message": traceback.format_exc()})
         raise
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """Ray Train answers Ctrl-C by aborting and exiting with status 0, and keeps its handler."""
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SystemExit as exit_:
-        if exit_.code:
-            raise
-        raise KeyboardInterrupt from None
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, handler)

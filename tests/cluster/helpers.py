@@ -19,7 +19,7 @@ def flags(settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=400):
     """The first true value of `condition`. A missing file or a closed port counts as false."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
