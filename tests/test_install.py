@@ -38,6 +38,7 @@ def test_a_wheel_has_every_file_and_runs_the_demo(tmp_path):
     assert str(tmp_path / "site") in where
 
     output = subprocess.check_output([tmp_path / "site" / "bin" / "raytst", "demo"], **options)
+    print(output)
     assert all(word in output for word in ("synthetic", "samlm", "racoln", "(copy the input)"))
     subprocess.run(
         [tmp_path / "site" / "bin" / "raytst", "report", "runs/demo"], check=True, **options
