@@ -81,6 +81,8 @@ def fit(
 def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
     jobs: list[Job] = config["jobs"]
+    # A cluster can declare GPUs that torch cannot use.
+    device = ray.train.torch.get_device() if torch.cuda.is_available() else torch.device("cpu")
     checks = 0
 
     def report(record: dict[str, Any]) -> None:
@@ -94,7 +96,7 @@ def _work(config: dict[str, Any]) -> None:
     try:
         for job in jobs:
             # A finished job still has its checkpoint, so after a restart it ends at once.
-            job.run(ray.train.torch.get_device(), report)
+            job.run(device, report)
     except RaytstError as error:
         # All ranks meet these together. Raising would have Ray retry what can only fail again.
         error_file.write_json({"user": isinstance(error, UserError), "message": str(error)})
