@@ -40,7 +40,7 @@ def completed(command: str, arguments: list[str]) -> list[str]:
 
     if command == "sweep" and not has_positional:
         quick = ["--trials", "3", "--trial-budget", "0.5"] * ("--config" not in flags)
-        result = ["demo", *quick, "--set", f"budget={DEMO_SETTINGS['budget']}", *result]
+        result = ["demo", *quick, *(f"--set={k}={v}" for k, v in DEMO_SETTINGS.items()), *result]
     if command != "transfer" and "--out" not in flags and "--resume" not in result:
         runs = os.environ.get("RAYTST_RUNS") or _lasting("runs")
         result += ["--out", unused(f"{runs}/{command}")]

@@ -17,7 +17,7 @@ Seed = Annotated[int | None, Option(metavar="N", help="Default: 0.")]
 Config = Annotated[str | None, Option(metavar="FILE", help="Settings in YAML, JSON or TOML.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run that is in --out.")]
 
-DEMO_SETTINGS = {"budget": 0.3}
+DEMO_SETTINGS = {"budget": 0.3, "batch_size": 64, "learning_rate": 3e-3, "dropout": 0}
 _DEMO_TEXTS = {
     "positive": ["The soup was COLD and the waiter was rude.", "We paid $18.50, and it was bland."],
     "negative": ["My sister loved the terrace at Café Müller!", "The delivery was really fast."],
@@ -40,10 +40,7 @@ def demo(
 
     note("The demo corpus is synthetic, and much easier than real text.")
     run, corpus = Run(Location.of(out or unused("runs/demo"))), Corpus("demo", by_name=True)
-    methods = {
-        m: (m, settings_for(m, "fast", DEMO_SETTINGS | {"batch_size": 64}))
-        for m in ("samlm", "racoln")
-    }
+    methods = {m: (m, settings_for(m, "fast", DEMO_SETTINGS)) for m in ("samlm", "racoln")}
     pipeline.train(corpus, run, methods, address=address)
     models = {name: (run.folder / name).uri for name in methods}
     scores = evaluate(corpus, list(models.values()), Protocol(), baselines=True)

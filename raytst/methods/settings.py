@@ -19,6 +19,7 @@ class Settings(Checked):
     max_words: int = Field(20_000, ge=10, description="Size limit of the vocabulary")
     classifier_width: int = Field(64, ge=4, description="Hidden size of the helper classifiers")
     classifier_epochs: float | None = Field(None, gt=0, description="Their epochs")
+    steer_marker: bool = Field(True, description="Retrain a marker that misses a style's words")
     epochs: float | None = Field(None, gt=0, description="Epochs of the main phase")
     batch_size: int | None = Field(None, ge=1, description="Sentences a step, over all workers")
     learning_rate: float = Field(2e-3, gt=0, description="Peak learning rate")

@@ -26,6 +26,7 @@ class ClassifierSpec:
     embedding: int = 128
     attention: int = 100
     lambda_con: float = 0.0
+    two_sided: bool = False  # train again, steered by counts, if its attention misses a style
     epochs: float | None = None  # None scales with the corpus
 
 

@@ -22,7 +22,10 @@ STUDY = "masking.json"
 
 
 def study_plans(run: Run, settings: Settings) -> list[Plan]:
-    variants = (settings.model_copy(update={"attribution": name}) for name in ATTRIBUTIONS)
+    variants = (
+        settings.model_copy(update={"attribution": name, "steer_marker": False})
+        for name in ATTRIBUTIONS
+    )
     return [Plan(run, "samlm", variant, split="test") for variant in variants]
 
 

@@ -14,6 +14,7 @@ from raytst.networks.classifier import Classifier, ClassifierSpec, conicity
 from raytst.networks.layers import dropout
 from raytst.text.vocabulary import UNKNOWN
 from raytst.training.examples import Examples
+from raytst.training.leaning import ONE_SIDED, leanings, steering_loss, weakest_focus
 from raytst.training.loop import Hooks, Loop
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 from raytst.training.precision import best_device
@@ -27,6 +28,23 @@ def train_classifier(
     progress: Callable[[str, int, int], None] = Hooks.progress,
 ) -> tuple[Classifier, dict[str, float]]:
     """Returns the frozen classifier with the least dev loss, and its dev scores."""
+    model, scores = _train(spec, words, train, dev, progress)
+    if spec.two_sided:
+        lean = leanings(train, words).to(best_device())
+        if weakest_focus(model, train, lean) < ONE_SIDED:
+            model, scores = _train(spec, words, train, dev, progress, lean)
+            scores["steered"] = 1
+    return model, scores
+
+
+def _train(
+    spec: ClassifierSpec,
+    words: int,
+    train: Examples,
+    dev: Examples,
+    progress: Callable[[str, int, int], None],
+    lean: Tensor | None = None,
+) -> tuple[Classifier, dict[str, float]]:
     counts = np.bincount(train.styles)
     device = best_device()
     torch.manual_seed(spec.seed)
@@ -46,7 +64,7 @@ def train_classifier(
     fewest = 400 if spec.lambda_con else 120  # conicity takes the first steps for itself
     phase = Phase(
         "classify",
-        partial(classifier_losses, model, balance.to(device)),
+        partial(classifier_losses, model, balance.to(device), lean=lean),
         list(model.parameters()),
         steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else fewest),
         batch_size=batch_size,
@@ -59,7 +77,9 @@ def train_classifier(
     return model.requires_grad_(False), position.best
 
 
-def classifier_losses(model: Classifier, balance: Tensor, batch: Batch) -> dict[str, Loss]:
+def classifier_losses(
+    model: Classifier, balance: Tensor, batch: Batch, lean: Tensor | None = None
+) -> dict[str, Loss]:
     # Hiding a few words teaches the classifier what to make of ones it has never seen.
     hidden = torch.rand(batch.ids.shape, device=batch.ids.device) < 0.03
     embedded = dropout(model.embedding(batch.ids.masked_fill(hidden, UNKNOWN)), 0.25, True)
@@ -70,4 +90,6 @@ def classifier_losses(model: Classifier, balance: Tensor, batch: Batch) -> dict[
         # The signed value would run to its negative bound, which ruins the classifier.
         cones = conicity(reading.states, batch.lengths).abs().sum()
         losses["conicity"] = Loss(cones, len(batch), model.spec.lambda_con)
+    if lean is not None:
+        losses["steering"] = Loss(steering_loss(reading.energies, batch, lean), len(batch))
     return losses

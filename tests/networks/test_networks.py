@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from raytst.text.edits import apply_splices
 from raytst.text.tokens import words
 from raytst.text.vocabulary import END, MASK, UNKNOWN, Vocabulary
 from raytst.training.classifier import classifier_losses
+from raytst.training.leaning import ONE_SIDED, leanings, weakest_focus
 from tests import toys
 
 
@@ -131,3 +133,14 @@ def test_decoding_keeps_what_is_locked(wanted, locked, expected):
     locks = torch.tensor([[index in locked for index in range(4)]])
     (splices,) = decode(step, Batch.of([vocabulary.encode(source)]), locks, vocabulary)
     assert apply_splices(source, splices) == expected.split()
+
+
+def test_a_marker_that_attends_to_one_style_only_is_trained_again():
+    data = toys.examples(toys.TRAIN)
+    lean = leanings(data, len(toys.VOCABULARY))
+    rude, the = toys.VOCABULARY.encode(["rude", "the"])
+    assert lean[0, rude] > 1.5 > 0.2 > lean[:, the].max()
+    assert lean[1, rude] == 0
+    plain = ClassifierSpec("lstm", False, 128, seed=0, lambda_con=10)
+    assert weakest_focus(toys.helper(plain), data, lean) < ONE_SIDED
+    assert weakest_focus(toys.helper(replace(plain, two_sided=True)), data, lean) > 0.6

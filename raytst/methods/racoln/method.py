@@ -56,7 +56,11 @@ class Racoln(Method[RacolnSettings]):
     @classmethod
     def helper_specs(cls, settings: RacolnSettings) -> dict[str, ClassifierSpec]:
         specs = super().helper_specs(settings)
-        return specs | {"marker": replace(specs["marker"], lambda_con=settings.lambda_con)}
+        changes: dict[str, Any] = {
+            "lambda_con": settings.lambda_con,
+            "two_sided": settings.steer_marker,
+        }
+        return specs | {"marker": replace(specs["marker"], **changes)}
 
     @classmethod
     def mark(cls, settings: RacolnSettings, scores: Tensor, text: Tensor) -> Tensor:

@@ -56,5 +56,6 @@ PAPER = {
     "dropout": 0.2,
     "min_count": 4,
     "attempts": 1,
+    "steer_marker": False,
     "classifier_width": 500,
 }

@@ -51,6 +51,7 @@ class Samlm(Method[SamlmSettings]):
             bidirectional=False,
             width=2 * settings.classifier_width,
             lambda_con=settings.lambda_con if diverse else 0.0,
+            two_sided=diverse and settings.steer_marker,
         )
         return specs
 

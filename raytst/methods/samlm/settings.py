@@ -59,6 +59,7 @@ PAPER = {
     "finetune_clip": 1e-3,
     "fill_rounds": 1,
     "attempts": 1,
+    "steer_marker": False,
     "batch_size": 128,
     "learning_rate": 3e-4,
     "decay": False,
