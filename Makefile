@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tested release. For another, or a particular build: make install TORCH=torch==2.14.1
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-long lint
 
 install: $(VENV)/.installed
 
@@ -12,11 +12,14 @@ demo: $(VENV)/.installed
 	$(BIN)/raytst demo
 
 test: $(VENV)/.developed
-	$(BIN)/pytest -m "not slow and not isolated"
+	$(BIN)/pytest -m "not slow and not isolated and not long"
 
 test-slow: $(VENV)/.developed
 	$(BIN)/pytest -m slow
-	tests/isolated $(BIN)/pytest -m isolated
+	tests/isolated $(BIN)/pytest -m "isolated and not long"
+
+test-long: $(VENV)/.developed
+	tests/isolated $(BIN)/pytest -m long
 
 lint: $(VENV)/.developed
 	$(BIN)/ruff check .

@@ -109,11 +109,10 @@ def score_published(corpus: str, corpora: Path, published: Path, out: Path) -> d
     return {"rows": rows}
 
 
-def score_everything(corpora: Path, published: Path, out: Path) -> dict[str, Any]:
+def score_table_12(corpora: Path, published: Path, out: Path) -> dict[str, Any]:
     systems = [out / "yelp-samlm", out / "yelp-racoln", published / "yelp" / "dirr"]
-    rows = raytst.evaluate(
-        corpora / "yelp", systems, metrics="all", language_model="distilbert/distilgpt2"
-    )
+    metrics = ["overlap", "meteor", "embedding", "naturalness"]
+    rows = raytst.evaluate(corpora / "yelp", systems, metrics=metrics)
     return {"rows": [row | {"system": Path(row["system"]).name} for row in rows]}
 
 
@@ -157,7 +156,7 @@ def main() -> None:
     steps["masking"] = lambda: study_masking(corpora, out)
     for corpus in ("yelp", "amazon", "imdb"):
         steps[f"published-{corpus}"] = lambda c=corpus: score_published(c, corpora, published, out)
-    steps["all-metrics"] = lambda: score_everything(corpora, published, out)
+    steps["table-12"] = lambda: score_table_12(corpora, published, out)
     steps["yelp-sweep"] = lambda: sweep(corpora, out)
     for run in ("yelp-samlm", "yelp-racoln", "yelp-sweep") if args.yardstick else ():
         steps[f"yardstick-{run}"] = lambda r=run: measure_by_yardstick(

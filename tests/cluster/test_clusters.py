@@ -149,9 +149,9 @@ def machine(start):
     shutil.rmtree(home, ignore_errors=True)
 
 
-@pytest.mark.isolated
-@pytest.mark.timeout(1500)
-def test_ray_up_then_the_sweep_job_then_serve_deploy(machine, tmp_path, models):
+@pytest.fixture
+def run(machine, tmp_path):
+    """Bring a head up with `ray up`, and return a way to run Ray's commands against it."""
     config = cluster_file("cluster-local.yaml")
     config["auth"] = {"ssh_user": getpass.getuser(), "ssh_private_key": str(machine / "user")}
     config["head_start_ray_commands"].remove("ray stop")  # it would end every Ray on this machine
@@ -178,12 +178,26 @@ def test_ray_up_then_the_sweep_job_then_serve_deploy(machine, tmp_path, models):
         "--disable-usage-stats",
         tmp_path / "cluster.yaml",
     )
+    return run
+
+
+@pytest.mark.isolated
+@pytest.mark.long
+@pytest.mark.timeout(1500)
+def test_the_sweep_job_needs_no_arguments(run, machine):
     output = run("ray", "job", "submit", "--", "python", "jobs/sweep.py")
     print(output)
     assert "Best samlm trial" in output
     assert "Best racoln trial" in output
     assert f"{machine}/raytst/runs/sweep/model" in output
-    winner = raytst.load(machine / "raytst/runs/sweep").info["id"]
+    assert raytst.load(machine / "raytst/runs/sweep").styles == ("negative", "positive")
+
+
+@pytest.mark.isolated
+def test_a_job_and_serve_deploy_on_a_head_from_ray_up(run, machine, tmp_path, models):
+    winner = raytst.load(shutil.copytree(models("samlm"), machine / "raytst/runs/sweep")).info["id"]
+    job = ["python", "jobs/transfer.py", "runs/sweep", "--to", "positive", "--json", "Rude waiter"]
+    assert '"source": "Rude waiter"' in run("ray", "job", "submit", "--", *job)
 
     def served():
         with contextlib.suppress(httpx.TransportError, ValueError):

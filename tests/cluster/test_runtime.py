@@ -101,7 +101,7 @@ with connect():
     assert all(map(is_loopback, addresses)), addresses
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_asha_stops_a_trial_and_a_killed_sweep_resumes_within_a_time_budget(
     toy_corpus, tmp_path, start
 ):
