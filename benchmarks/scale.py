@@ -3,7 +3,8 @@
     python benchmarks/scale.py transfer CORPUS MODEL --to STYLE   # 100,000 and 1,000,000 lines
     python benchmarks/scale.py prepare CORPUS                     # 180,000 and 1,800,000 rows
 
-The files repeat the corpus's rows, each with a number of its own. Preparing is all that comes
+The files repeat the corpus's rows, each with a number of its own. To keep the transfer short,
+nine lines in ten are already in the target style. Preparing is all that comes
 before the first network is trained: reading, splitting, sharding, the vocabulary and tokenising.
 Memory is the peak of the driver process. Prints JSON.
 """
@@ -16,9 +17,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from raytst.corpus.corpus import Corpus
+from raytst.corpus.sources import Row
 
 TRANSFER = """
 from raytst.cli import app
@@ -39,7 +42,12 @@ PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
 def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
-    rows = itertools.cycle(row for row in Corpus(args.corpus).rows() if row.split == "train")
+    train = [row for row in Corpus(args.corpus).rows() if row.split == "train"]
+    rows: Iterator[Row] = itertools.cycle(train)
+    if args.what == "transfer":
+        settled = itertools.cycle(row for row in train if row.style == args.to)
+        others = itertools.cycle(row for row in train if row.style != args.to)
+        rows = (next(settled if number % 10 else others) for number in range(size))
     numbered = (
         (f"{row.text} {number}", row.style) for number, row in zip(range(size), rows, strict=False)
     )
