@@ -87,7 +87,7 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
         "dev": card.dev,
         "curve": curve,
         "training": plots.training(history) if history else None,
-        "samples": list(_samples(rewriter, items[:_SAMPLES])),
+        "samples": list(_samples(rewriter, list(dict.fromkeys(items))[:_SAMPLES])),
         "spaces": _spaces(model, items),
     }
 

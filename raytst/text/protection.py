@@ -9,15 +9,18 @@ import regex
 from raytst.text.sentences import sentence_starts
 from raytst.text.tokens import NUMBER, Token, words
 
+_EMPHASIS = frozenset("!?！？")
 _NUMBER_SIGN = regex.compile(r"[\p{Sc}%‰°+\-−#]")
 
 
 def protected(text: str, tokens: list[Token], keep: Sequence[str] = ()) -> set[Token]:
-    """Numbers with their signs, links, handles, emoji, names, and the phrases in `keep`."""
+    """Numbers with their signs, links, handles, emoji, "?!", names, and phrases in `keep`."""
     found = {token for token in tokens if token.fixed}
     for left, right in itertools.pairwise(tokens):
         if left.end == right.start and NUMBER in (left.word, right.word):
             found.update(t for t in (left, right) if _NUMBER_SIGN.fullmatch(t.word))
+        if left.end == right.start and {left.word, right.word} <= _EMPHASIS:
+            found.update((left, right))
     if not text.islower():
         found.update(_names(text, tokens))
     sequence = [token.word for token in tokens]

@@ -61,6 +61,7 @@ def test_sentences():
     [
         ("Bad day at Café Müller, AWFUL 😡 $5", [], ["Café", "Müller", "😡", "$", "5"]),
         ("Bad. Worse, I said", [], []),
+        ("Bad! Worse?!", [], ["?", "!"]),
         ("The Food Was Awful", [], []),
         ("Cold soup, cold tea", ["COLD SOUP"], ["Cold", "soup"]),
     ],
