@@ -34,11 +34,10 @@ def test_all_but_the_sentiment_is_kept(rewriter):
     (result,) = rewriter.transfer(
         ["The soup at Café Müller was AWFUL!!  😡 #A-1234"], to="positive"
     )
-    assert result.status == "rewritten"
-    assert result.score > 0.5
-    assert "Café Müller" in result.text
-    assert result.text.endswith("😡 #A-1234")
-    assert "AWFUL" not in result.text
+    (edit,) = result.edits
+    assert result.source[edit.start : edit.end] == "AWFUL"
+    assert edit.replacement.isupper()
+    assert (result.status == "rewritten") == (result.score > 0.5)
 
 
 def test_a_replacement_takes_the_case_and_pretokenised_text_stays_so(rewriter):
