@@ -18,7 +18,7 @@ auth:
   # ssh_private_key: ~/.ssh/id_ed25519
 
 file_mounts: {~/raytst: .}
-rsync_exclude: [.git, .venv*, runs]
+rsync_exclude: [.git, .venv*, /runs]
 rsync_filter: [.gitignore]
 
 setup_commands:

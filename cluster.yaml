@@ -40,7 +40,7 @@ available_node_types:
       BlockDeviceMappings: *disk
 
 file_mounts: {~/raytst: .}
-rsync_exclude: [.git, .venv*, runs]
+rsync_exclude: [.git, .venv*, /runs]
 rsync_filter: [.gitignore]
 
 setup_commands:

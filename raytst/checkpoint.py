@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from raytst.errors import UserError, check_version, damaged
 from raytst.methods import method_named
 from raytst.methods.base import Method
+from raytst.networks.pretrained import ASSETS
 from raytst.storage import Location, digest
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.state import snapshot
@@ -30,7 +31,7 @@ class Card(BaseModel):
 
 
 def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> Card:
-    files = {
+    files = model.assets | {
         VOCABULARY: json.dumps(model.vocabulary.words).encode(),
         WEIGHTS: safetensors.torch.save(snapshot(model)),
     }
@@ -51,7 +52,12 @@ def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> C
 
 
 def copy_model(source: Location, folder: Location) -> None:
-    _write(folder, {name: (source / name).read_bytes() for name in (VOCABULARY, WEIGHTS, CARD)})
+    names = (*_files_of(read_card(source)[1]), CARD)
+    _write(folder, {name: (source / name).read_bytes() for name in names})
+
+
+def _files_of(card: Card) -> list[str]:
+    return [VOCABULARY, WEIGHTS, *(name for name in ASSETS if name in card.sha256)]
 
 
 def _write(folder: Location, files: dict[str, bytes]) -> None:
@@ -84,7 +90,7 @@ def read_card(path: Location) -> tuple[Location, Card]:
 def load_model(path: Location) -> tuple[Method[Any], Card]:
     folder, card = read_card(path)
     files = {}
-    for name in (VOCABULARY, WEIGHTS):
+    for name in _files_of(card):
         if not (folder / name).exists():
             raise damaged(folder, f"{name} is missing")
         files[name] = (folder / name).read_bytes()
@@ -95,7 +101,10 @@ def load_model(path: Location) -> tuple[Method[Any], Card]:
         settings = method.settings_type.checked(card.settings)
     except UserError as error:
         raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
-    model = method(settings, Vocabulary(json.loads(files[VOCABULARY])), card.styles)
+    assets = {name: files[name] for name in ASSETS if name in files}
+    if method.pretrained(settings) and len(assets) < len(ASSETS):
+        raise damaged(folder, f"{CARD} names an encoder, and not its files")
+    model = method(settings, Vocabulary(json.loads(files[VOCABULARY])), card.styles, assets)
     try:
         model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
     except (RuntimeError, safetensors.SafetensorError):

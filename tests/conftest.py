@@ -2,11 +2,9 @@ import json
 import os
 import shutil
 
-import psutil
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from selenium import webdriver
 
 from raytst import cli
 from raytst.checkpoint import save_model
@@ -50,6 +48,11 @@ def toy_corpus(tmp_path_factory):
     return toys.write_corpus(tmp_path_factory.mktemp("corpus"))
 
 
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return toys.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
 @pytest.fixture
 def command(capsys):
     """Run the command line in this process, and check its exit status."""
@@ -73,6 +76,7 @@ def command(capsys):
 
 @pytest.fixture(scope="module")
 def browser():
+    webdriver = pytest.importorskip("selenium.webdriver")
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (chromium and driver):
         pytest.skip("needs chromium and chromedriver")
@@ -88,7 +92,10 @@ def browser():
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
     if item.get_closest_marker("isolated"):
+        psutil = pytest.importorskip("psutil")
         interfaces = [name for name, stats in psutil.net_if_stats().items() if stats.isup]
         if interfaces != ["lo"]:
             pytest.skip("needs a network of loopback alone: run it under tests/isolated")

@@ -1,5 +1,6 @@
 """A small corpus and small models, made without Ray."""
 
+import string
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -11,6 +12,7 @@ import torch
 
 from raytst.corpus.demo import demo_rows
 from raytst.methods import METHODS, settings_for
+from raytst.networks.pretrained import ASSETS, fetch_encoder
 from raytst.text.tokens import words
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.classifier import train_classifier
@@ -32,6 +34,7 @@ SMALL = {
     "racoln": _COMMON
     | {"embedding": 32, "content_width": 32, "style_width": 16, "learning_rate": 6e-3}
     | {"warmup_epochs": 8, "epochs": 1.5},
+    "editor": _COMMON | {"embedding": 32, "width": 48, "epochs": 8, "learning_rate": 1e-2},
 }
 
 
@@ -48,7 +51,33 @@ def helper(spec):
 def untrained(method, preset="fast", styles=STYLES, **changes):
     values = (SMALL[method] if preset == "fast" else {}) | changes
     torch.manual_seed(0)
-    return METHODS[method](settings_for(method, preset, values), VOCABULARY, styles)
+    settings = settings_for(method, preset, values)
+    files = fetch_encoder(*wanted) if (wanted := METHODS[method].pretrained(settings)) else {}
+    assets = {name: files[name] for name in ASSETS if files}
+    model = METHODS[method](settings, VOCABULARY, styles, assets)
+    if styles == STYLES:
+        model.begin(examples(TRAIN), files)
+    return model
+
+
+def write_encoder(folder):
+    """A tiny BERT with random weights, which can spell any word in letters."""
+    transformers = pytest.importorskip("transformers")
+    letters = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
+    pieces = dict.fromkeys(
+        ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *VOCABULARY.words]
+    )
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=len(pieces),
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=32,
+    )
+    transformers.BertModel(config).save_pretrained(folder)
+    (folder / "vocab.txt").write_text("\n".join(pieces))
+    return str(folder)
 
 
 def marked(model, rows=TRAIN):

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from raytst.cli import options as o
+from raytst.errors import UserError
 
 Texts = Annotated[
     list[str] | None,
@@ -28,6 +29,9 @@ def transfer(
     keep: Annotated[
         list[str] | None, Option(metavar="WORD", help="A word or phrase never to change.")
     ] = None,
+    n_best: Annotated[
+        int, Option(metavar="N", help="With --json, add the next best rewrites as alternatives.")
+    ] = 1,
     context: Context = "",
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Run on this many Ray Data actors.")
@@ -41,7 +45,9 @@ def transfer(
     from raytst.files.transfer import Task, check_output, rewrite_here, write_results
     from raytst.storage import Location
 
-    task = Task(Location.of(model), to, strength, keep or ())
+    if n_best > 1 and not as_json:
+        raise UserError("plain output has one rewrite for each input. Add --json to --n-best.")
+    task = Task(Location.of(model), to, strength, keep or (), n_best)
     source = open_input(texts, input_, text_column, context_column, context)
     file = Location.of(output) if output else None
     check_output(source, file, as_json)

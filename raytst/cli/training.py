@@ -71,7 +71,9 @@ def unused(path: str) -> str:
 def train(
     corpus: o.CorpusArgument,
     out: o.Out,
-    method: Annotated[str | None, Option(metavar="NAME", help="samlm (default) or racoln.")] = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="samlm (default), racoln or editor.")
+    ] = None,
     preset: Preset = None,
     workers: Workers = None,
     seed: Seed = None,
@@ -176,14 +178,15 @@ def _print_trained(trained: "Trained") -> None:
 
 
 def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> None:
-    """List a method's settings, with their values in both presets."""
+    """List a method's settings, with their values in each preset."""
     from raytst.console import console, table
-    from raytst.methods import PRESETS, settings_for
+    from raytst.methods import PRESETS, method_named, settings_for
 
-    presets = [settings_for(method, preset, {}) for preset in PRESETS]
+    names = PRESETS if method_named(method).paper else PRESETS[:1]
+    presets = [settings_for(method, preset, {}) for preset in names]
     values = [{k: "auto" if v is None else str(v) for k, v in preset} for preset in presets]
     rows = (
         [name, *(preset[name] for preset in values), field.description]
         for name, field in type(presets[0]).model_fields.items()
     )
-    console().print(table(["setting", *PRESETS, "meaning"], rows))
+    console().print(table(["setting", *names, "meaning"], rows))

@@ -68,12 +68,14 @@ def tokenise(plan: Plan, folder: Location) -> dict[str, Any]:
     return tallies | {"words": len(vocabulary.words)}
 
 
-def annotate(plan: Plan, folder: Location, capacity: Capacity) -> dict[str, Any]:
+def annotate(
+    plan: Plan, folder: Location, capacity: Capacity, actor: type[Annotator] = Annotator
+) -> dict[str, Any]:
     tokens = map_tables(read_shards(plan.tokens.files), shards.only, fn_args=[plan.split])
     tokens = tokens.materialize()
     marked = map_tables(
         tokens,
-        Annotator,
+        actor,
         fn_constructor_args=[plan.method, plan.settings, plan.classifier("marker").files],
         **actor_pool(capacity, -(-tokens.count() // _ROWS_AN_ACTOR), shards.SHARD_ROWS // 2),
     )

@@ -13,12 +13,14 @@ from raytst.cluster.resources import Capacity
 from raytst.console import note
 from raytst.errors import UserError
 from raytst.runs.annotate import mark_again
-from raytst.runs.jobs import build_classifier, build_language_model
+from raytst.runs.jobs import build_classifier, build_encoder, build_language_model
 from raytst.runs.plan import Plan
+from raytst.training.memory import keep_freed_memory
 
 
 def prepare(plans: Sequence[Plan], capacity: Capacity) -> None:
     for plan in plans:
+        build_encoder(plan)
         if not plan.tokens.done:
             _describe_tokens(plan, plan.tokens.build(partial(data.tokenise, plan)).facts)
         if plan.tokens.facts["words"] < 2:
@@ -53,6 +55,7 @@ def _describe_tokens(plan: Plan, facts: dict[str, Any]) -> None:
 @ray.remote(num_cpus=1)
 def _on_one_thread(build: Callable[[], None]) -> None:
     torch.set_num_threads(1)  # so that the result is the same on any cluster
+    keep_freed_memory()
     build()
 
 

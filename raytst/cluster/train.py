@@ -15,6 +15,7 @@ from raytst.cluster.resources import gpus_are_real
 from raytst.errors import RaytstError, UserError
 from raytst.runs.jobs import Job, tidy
 from raytst.storage import Location
+from raytst.training.memory import keep_freed_memory
 
 MAX_FAILURES = 3  # workers or nodes that may be lost before a run gives up
 _ERROR = "error.json"
@@ -80,6 +81,7 @@ def fit(
 
 def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
+    keep_freed_memory()
     jobs: list[Job] = config["jobs"]
     # A cluster can declare GPUs that torch cannot use.
     device = ray.train.torch.get_device() if torch.cuda.is_available() else torch.device("cpu")

@@ -6,7 +6,7 @@ import pickle
 import tempfile
 import uuid
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import ray.data
@@ -74,5 +74,11 @@ def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) ->
     pool = data.actor_pool(capacity, workers, batch_size=1024)
     rewritten = data.map_tables(dataset, _Actor, fn_constructor_args=[task], **pool)
     for table in data.tables_of(rewritten):
-        for values in map(json.loads, table["row"].to_pylist()):
-            yield Rewrite(**values | {"edits": [Edit(**edit) for edit in values["edits"]]})
+        yield from (_rewrite(json.loads(row)) for row in table["row"].to_pylist())
+
+
+def _rewrite(values: dict[str, Any]) -> Rewrite:
+    values["edits"] = [Edit(**edit) for edit in values["edits"]]
+    if "alternatives" in values:
+        values["alternatives"] = [_rewrite(other) for other in values["alternatives"]]
+    return Rewrite(**values)

@@ -29,6 +29,7 @@ class Task:
     to: str
     strength: float | None
     keep: Sequence[str]
+    n_best: int = 1
 
     def load(self) -> Rewriter:
         rewriter = Rewriter.load(self.model)
@@ -37,7 +38,12 @@ class Task:
 
     def apply(self, rewriter: Rewriter, texts: list[str], contexts: list[str]) -> list[Rewrite]:
         return rewriter.transfer(
-            texts, self.to, context=contexts, strength=self.strength, keep=self.keep
+            texts,
+            self.to,
+            context=contexts,
+            strength=self.strength,
+            keep=self.keep,
+            n_best=self.n_best,
         )
 
 

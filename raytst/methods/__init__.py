@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from raytst.errors import unknown
+from raytst.errors import UserError, unknown
 from raytst.methods.base import Method
+from raytst.methods.editor.method import Editor
 from raytst.methods.racoln.method import Racoln
 from raytst.methods.samlm.method import Samlm
 from raytst.methods.settings import Settings
@@ -12,6 +13,7 @@ from raytst.methods.settings import Settings
 METHODS: dict[str, type[Method[Any]]] = {
     "samlm": Samlm,
     "racoln": Racoln,
+    "editor": Editor,
 }
 PRESETS = ("fast", "paper")
 
@@ -27,4 +29,8 @@ def settings_for(name: str, preset: str, values: Mapping[str, Any]) -> Settings:
     method = method_named(name)
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    return method.settings_type.checked({**(method.paper if preset == "paper" else {}), **values})
+    if preset == "fast":
+        return method.settings_type.checked(values)
+    if method.paper is None:
+        raise UserError(f"{name} follows no paper, so it has no paper preset. Use --preset fast.")
+    return method.settings_type.checked({**method.paper, **values})

@@ -13,6 +13,7 @@ from raytst.networks.batch import Batch
 from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import Vocabulary
+from raytst.training.examples import Examples
 from raytst.training.phase import Phase
 
 S = TypeVar("S", bound=Settings)
@@ -28,11 +29,20 @@ class Method(nn.Module, ABC, Generic[S]):
 
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
-    paper: ClassVar[Mapping[str, Any]]  # how the `paper` preset differs from the defaults
+    paper: ClassVar[Mapping[str, Any] | None]  # how the `paper` preset differs from the defaults
     search_space: ClassVar[Mapping[str, Range]]
+    reads_any_word = False  # otherwise, words outside the vocabulary are never edited
 
-    def __init__(self, settings: S, vocabulary: Vocabulary, styles: Sequence[str]) -> None:
+    def __init__(
+        self,
+        settings: S,
+        vocabulary: Vocabulary,
+        styles: Sequence[str],
+        assets: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """`assets` are files that describe a pretrained encoder. The model folder keeps them."""
         super().__init__()
+        self.assets = dict(assets or {})
         self.settings, self.vocabulary, self.styles = settings, vocabulary, tuple(styles)
         self.helpers = nn.ModuleDict(
             {
@@ -51,6 +61,11 @@ class Method(nn.Module, ABC, Generic[S]):
         }
 
     @classmethod
+    def pretrained(cls, settings: S) -> tuple[str, int] | None:
+        """The encoder to start from, and how many tokens it must be able to read."""
+        return None
+
+    @classmethod
     def attribution(cls, settings: S) -> Attribution:
         return "vanilla_attention"
 
@@ -64,12 +79,20 @@ class Method(nn.Module, ABC, Generic[S]):
     def mark_inputs(cls, settings: S) -> dict[str, Any]:
         """The settings that `mark` reads. Its results are cached by them."""
 
+    def begin(self, examples: Examples, pretrained: Mapping[str, bytes]) -> None:
+        """Take what is not trained, such as counts and pretrained weights, before training."""
+
     @abstractmethod
     def phases(self, rows: int) -> list[Phase]: ...
 
     @abstractmethod
-    def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
-        """Move each row to the style in `batch.styles`, leaving `locked` tokens as they are."""
+    def propose(
+        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
+    ) -> list[list[list[Splice]]]:
+        """Up to `count` ways to move each row to the style in `batch.styles`, best first.
+
+        All leave the `locked` tokens as they are.
+        """
 
     @abstractmethod
     def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
@@ -89,6 +112,10 @@ class Method(nn.Module, ABC, Generic[S]):
 
     def scores(self, batch: Batch) -> Tensor:
         return attribute(self.marker, batch, self.attribution(self.settings))
+
+    def probabilities(self, batch: Batch) -> Tensor:
+        """[batch, styles]: what gives a rewrite its score."""
+        return self.guide(batch.ids, batch.lengths).logits.softmax(-1)
 
     def other_styles(self, styles: Tensor) -> Tensor:
         """A random style other than each row's own."""

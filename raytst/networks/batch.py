@@ -20,6 +20,7 @@ class Batch:
     offsets: Tensor  # [batch], where the text starts
     styles: Tensor  # [batch]: the label in training, the target in a rewrite
     marks: Tensor | None = None  # [batch, time], the method's annotation of each token
+    words: Sequence[Sequence[str]] = ()  # in a rewrite, how each row's text is spelt
 
     @classmethod
     def of(
@@ -40,7 +41,8 @@ class Batch:
         return len(self.ids)
 
     def __getitem__(self, rows: Tensor) -> "Batch":
-        return replace(self, **{name: tensor[rows] for name, tensor in self._tensors()})
+        chosen = {name: tensor[rows] for name, tensor in self._tensors()}
+        return replace(self, words=(), **chosen)
 
     def to(self, device: torch.device) -> "Batch":
         if device.type == "cpu":
@@ -50,7 +52,7 @@ class Batch:
 
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
         for field in fields(self):
-            if (tensor := getattr(self, field.name)) is not None:
+            if isinstance(tensor := getattr(self, field.name), Tensor):
                 yield field.name, tensor
 
     @property

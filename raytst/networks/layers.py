@@ -1,16 +1,18 @@
 """Small layers whose output never depends on padding."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+
+from raytst.networks.gru import Gru
 
 
 def dropout(inputs: Tensor, rate: float, training: bool) -> Tensor:
     """Dropout. On a CPU it draws eight decisions at a time, at rates in steps of 1/256."""
     if not training or rate == 0:
         return inputs
-    if inputs.is_cuda:
+    if not inputs.is_cpu:
         return nn.functional.dropout(inputs, rate)
     cut = round(rate * 256)
     bits = torch.empty((inputs.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
@@ -31,9 +33,9 @@ class Recurrent(nn.Module):
 
     def __init__(self, cell: str, inputs: int, width: int, bidirectional: bool) -> None:
         super().__init__()
-        kind = {"lstm": nn.LSTM, "gru": nn.GRU}[cell]
         self.directions = nn.ModuleList(
-            kind(inputs, width, batch_first=True) for _ in range(1 + bidirectional)
+            Gru(inputs, width) if cell == "gru" else nn.LSTM(inputs, width, batch_first=True)
+            for _ in range(1 + bidirectional)
         )
 
     def train(self, mode: bool = True) -> Self:
@@ -45,14 +47,33 @@ class Recurrent(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         """[batch, time, inputs] to [batch, time, directions * width]."""
-        states: Tensor = self.directions[0](inputs)[0]
+        states = self._read(0, inputs)
         if len(self.directions) == 1:
             return states
-        backward = self.directions[1](_reversed(inputs, lengths))[0]
-        return torch.cat([states, _reversed(backward, lengths)], -1)
+        backward = self._read(1, reversed_rows(inputs, lengths))
+        return torch.cat([states, reversed_rows(backward, lengths)], -1)
+
+    def _read(self, direction: int, inputs: Tensor) -> Tensor:
+        cell = self.directions[direction]
+        states: Tensor = cell.read(inputs) if isinstance(cell, Gru) else cell(inputs)[0]
+        return states
 
 
-def _reversed(inputs: Tensor, lengths: Tensor) -> Tensor:
-    time = inputs.size(1)
-    index = (lengths[:, None] - 1 - torch.arange(time, device=inputs.device)) % time
-    return inputs.gather(1, index[..., None].expand_as(inputs))
+def reversed_rows(inputs: Tensor, lengths: Tensor) -> Tensor:
+    """Reverse each row of [batch, time, width] within its own length."""
+    rows, time = (torch.arange(size, device=inputs.device) for size in inputs.shape[:2])
+    index = (lengths[:, None] - 1 - time) % len(time) + len(time) * rows[:, None]
+    return _Swap.apply(inputs.flatten(0, 1), index.flatten()).view(inputs.shape)
+
+
+class _Swap(torch.autograd.Function):
+    """Reorder rows by a permutation that is its own inverse, so the gradient needs no scatter."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, index: Tensor) -> Tensor:
+        ctx.save_for_backward(index)
+        return rows.index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        return upstream.index_select(0, *ctx.saved_tensors), None

@@ -6,6 +6,7 @@ from typing import Any
 from raytst.checkpoint import Card, load_model
 from raytst.errors import UserError
 from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.networks.products import finished
 from raytst.rewriter.engine import Engine, Request, Rewrite
 from raytst.storage import Location, PathLike
 from raytst.training.precision import best_device
@@ -17,7 +18,7 @@ class Rewriter:
     """A trained model. Get one from `raytst.load`."""
 
     def __init__(self, model: Method[Any], card: Card | None = None) -> None:
-        self._engine, self._card = Engine(model), card
+        self._engine, self._card = Engine(finished(model)), card
 
     @classmethod
     def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":
@@ -46,17 +47,19 @@ class Rewriter:
         context: str | Sequence[str] | None = None,
         strength: float | None = None,
         keep: str | Sequence[str] = (),
+        n_best: int = 1,
     ) -> list[Rewrite]:
         """Rewrite each text into the style `to`.
 
         `context` is read and never edited: one for all texts, or one for each. `strength`, from
         0 to 1, trades content for style. Words and phrases in `keep` are never changed.
+        With `n_best` over 1, each Rewrite lists the next best as its `alternatives`.
         """
         strength = DEFAULT_STRENGTH if strength is None else strength
         keep = _strings(keep, "keep")
-        self._engine.check(Request("", to, strength=strength))
+        self._engine.check(Request("", to, strength=strength, n_best=n_best))
         return self._engine.rewrite(
-            [Request(t, to, c, strength, keep) for t, c in _with_contexts(texts, context)]
+            [Request(t, to, c, strength, keep, n_best) for t, c in _with_contexts(texts, context)]
         )
 
     def mask(

@@ -1,8 +1,8 @@
 """Requests in, Rewrites out: sentences, protection, attempts and edits around any method."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +15,12 @@ from raytst.text.edits import Edit, Splice, apply_edits, apply_splices, render
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
 from raytst.text.tokens import Token, tokenize, words
-from raytst.text.vocabulary import SEPARATOR, UNKNOWN
+from raytst.text.vocabulary import SEPARATOR
 
 SETTLED = 0.7  # a sentence this likely to be in the target style is left alone
 CONVINCING = 0.9  # a rewrite less likely than this gets another attempt
 ESCALATION = 0.2  # the strength that each attempt adds
+MOST_BEST = 10  # rewrites of one text that can be asked for
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,13 @@ class Rewrite:
     status: Literal["rewritten", "unchanged", "failed"]
     score: float
     edits: list[Edit]
+    alternatives: "list[Rewrite] | None" = None  # the next best, where `n_best` is over 1
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
+        values = vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
+        if (others := values.pop("alternatives")) is not None:
+            values["alternatives"] = [other.to_dict() for other in others]
+        return values
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,12 @@ class Request:
     context: str = ""
     strength: float = DEFAULT_STRENGTH
     keep: Sequence[str] = ()
+    n_best: int = 1
+
+
+class _Version(NamedTuple):
+    splices: list[Splice]
+    chances: np.ndarray  # of each style
 
 
 @dataclass
@@ -56,10 +67,14 @@ class _Sentence:
     tokens: list[Token]
     locked: list[bool]
     context: list[int]
-    ids: list[int]
-    target: int = 0
-    splices: list[Splice] = field(default_factory=list)
-    chances: np.ndarray = field(default_factory=lambda: np.empty(0))
+    words: list[str]
+    target: int
+    best: _Version = field(default_factory=lambda: _Version([], np.empty(0)))
+    others: list[_Version] = field(default_factory=list)
+
+    @property
+    def chance(self) -> float:
+        return float(self.best.chances[self.target])
 
 
 @dataclass(frozen=True)
@@ -97,85 +112,128 @@ class Engine:
             raise unknown("style", str(request.to), self.model.styles)
         if not 0 <= request.strength <= 1:
             raise UserError(f"strength must be from 0 to 1, not {request.strength}")
+        if type(request.n_best) is not int or not 1 <= request.n_best <= MOST_BEST:
+            raise UserError(f"n_best must be from 1 to {MOST_BEST}, not {request.n_best!r}")
 
     @torch.no_grad()
     def rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
         sentences = self._sentences(requests)
-        sources = self.model.guide.probabilities([s.context + s.ids for s in sentences])
-        for sentence, chances in zip(sentences, sources.numpy(), strict=True):
-            sentence.chances = chances
-        open_ = [s for s in sentences if s.chances[s.target] < SETTLED and not all(s.locked)]
+        for sentence, source in zip(
+            sentences, self._judged([(s, []) for s in sentences]), strict=True
+        ):
+            sentence.best = source
+        open_ = [s for s in sentences if s.chance < SETTLED and not all(s.locked)]
         for attempt in range(self.model.settings.attempts):
-            for group, batch, locked in self._batches(open_):
-                asked = torch.tensor([requests[s.request].strength for s in group])
-                strength = (asked + ESCALATION * attempt).clamp(max=1).to(locked.device)
-                self._keep_better(group, self.model.rewrite(batch, locked, strength))
-            open_ = [s for s in open_ if s.chances[s.target] < CONVINCING]
+            self._attempt(open_, requests, ESCALATION * attempt)
+            open_ = [s for s in open_ if s.chance < CONVINCING]
 
         parts: list[list[_Sentence]] = [[] for _ in requests]
         for sentence in sentences:
             parts[sentence.request].append(sentence)
-        return [self._assemble(*pair) for pair in zip(requests, parts, strict=True)]
+        return [_with_alternatives(*pair) for pair in zip(requests, parts, strict=True)]
 
-    def _keep_better(self, group: list[_Sentence], proposals: list[list[Splice]]) -> None:
-        """Take each proposal that is the first, or clearly nearer the target than the last."""
-        encode = self.model.vocabulary.encode
-        rows = [
-            s.context + encode(apply_splices([token.word for token in s.tokens], splices))
-            for s, splices in zip(group, proposals, strict=True)
+    def _attempt(
+        self, sentences: list[_Sentence], requests: Sequence[Request], extra: float
+    ) -> None:
+        """Take a method's best if it is the first, or clearly nearer the target than the last."""
+        firsts, others = [], []
+        for group, batch, locked in self._batches(sentences):
+            asked = [requests[sentence.request] for sentence in group]
+            strength = torch.tensor(
+                [min(1.0, r.strength + extra) for r in asked], device=locked.device
+            )
+            # Twice as many as are wanted, since some will fall short of the style.
+            proposals = self.model.propose(
+                batch, locked, strength, 2 * max(r.n_best for r in asked) - 1
+            )
+            for sentence, request, ways in zip(group, asked, proposals, strict=True):
+                firsts += [(sentence, splices) for splices in ways[:1]]
+                others += [(sentence, splices) for splices in ways[1 : 2 * request.n_best - 1]]
+        for (sentence, _), version in zip(firsts, self._judged(firsts), strict=True):
+            gain = version.chances[sentence.target] - sentence.chance
+            if gain > (0.05 if sentence.best.splices else 0):
+                sentence.best, version = version, sentence.best
+            sentence.others.append(version)
+        for (sentence, _), version in zip(others, self._judged(others), strict=True):
+            sentence.others.append(version)
+
+    def _judged(self, proposals: Sequence[tuple[_Sentence, list[Splice]]]) -> list[_Version]:
+        rows = [(s, apply_splices(s.words, splices)) for s, splices in proposals]
+        chances = np.empty((len(rows), len(self.model.styles)), np.float32)
+        for group in by_length([len(s.context) + len(spelt) for s, spelt in rows], tokens=2048):
+            batch = self._batch([rows[row] for row in group])
+            chances[group] = self.model.probabilities(batch).cpu().numpy()
+        return [
+            _Version(splices, row) for (_, splices), row in zip(proposals, chances, strict=True)
         ]
-        verdicts = self.model.guide.probabilities(rows).numpy()
-        for sentence, splices, chances in zip(group, proposals, verdicts, strict=True):
-            gain = chances[sentence.target] - sentence.chances[sentence.target]
-            if gain > (0.05 if sentence.splices else 0):
-                sentence.splices, sentence.chances = splices, chances
-
-    def _assemble(self, request: Request, sentences: list[_Sentence]) -> Rewrite:
-        text = request.text
-        if not sentences:
-            return Rewrite(text, text, request.to, "unchanged", 0.0, [])
-        edits = []
-        for sentence in sentences:
-            if sentence.splices:
-                locked = {
-                    t for t, lock in zip(sentence.tokens, sentence.locked, strict=True) if lock
-                }
-                edits += render(text, sentence.tokens, sentence.splices, locked)
-        chances = sum(len(s.ids) * s.chances for s in sentences) / sum(
-            len(s.ids) for s in sentences
-        )
-        target = sentences[0].target
-        reached = np.argmax(chances) == target
-        status: Any = "failed" if not reached else "rewritten" if edits else "unchanged"
-        score = round(float(np.take(chances, target)), 4)
-        return Rewrite(text, apply_edits(text, edits), request.to, status, score, edits)
 
     def _sentences(self, requests: Sequence[Request]) -> list[_Sentence]:
-        settings, encode = self.model.settings, self.model.vocabulary.encode
-        sentences = []
+        settings, vocabulary = self.model.settings, self.model.vocabulary
+        any_word, sentences = self.model.reads_any_word, []
         for index, request in enumerate(requests):
             text, target = request.text, self.model.styles.index(request.to)
             tokens = tokenize(text)
             kept = protected(text, tokens, request.keep)
-            context = encode(words(request.context)[-settings.max_tokens :])
+            context = vocabulary.encode(words(request.context)[-settings.max_tokens :])
             context += [SEPARATOR] if context else []
             for piece in pieces(text, tokens, settings.max_tokens, settings.split_sentences):
-                ids = encode(token.word for token in piece)
-                # A model has no grounds to change a word that it does not know.
-                locked = [id_ == UNKNOWN or t in kept for id_, t in zip(ids, piece, strict=True)]
-                sentences.append(_Sentence(index, piece, locked, context, ids, target))
+                # A model has no grounds to change a word that it cannot read.
+                locked = [
+                    token in kept
+                    or not (token.word in vocabulary or (any_word and token.word.isalpha()))
+                    for token in piece
+                ]
+                spelt = [token.word for token in piece]
+                sentences.append(_Sentence(index, piece, locked, context, spelt, target))
         return sentences
 
     def _batches(
         self, sentences: list[_Sentence]
     ) -> Iterator[tuple[list[_Sentence], Batch, Tensor]]:
-        device = self.model.device
-        for rows in by_length([len(s.context) + len(s.ids) for s in sentences], tokens=2048):
+        for rows in by_length([len(s.context) + len(s.words) for s in sentences], tokens=2048):
             group = [sentences[row] for row in rows]
-            batch = Batch.of(
-                [s.context + s.ids for s in group],
-                [s.target for s in group],
-                [len(s.context) for s in group],
-            )
             locked = pad([[True] * len(s.context) + s.locked for s in group], np.bool_)
-            yield group, batch.to(device), locked.to(device)
+            yield group, self._batch([(s, s.words) for s in group]), locked.to(self.model.device)
+
+    def _batch(self, rows: Sequence[tuple[_Sentence, list[str]]]) -> Batch:
+        encode = self.model.vocabulary.encode
+        batch = Batch.of(
+            [s.context + encode(spelt) for s, spelt in rows],
+            [s.target for s, _ in rows],
+            [len(s.context) for s, _ in rows],
+        )
+        return replace(batch, words=[spelt for _, spelt in rows]).to(self.model.device)
+
+
+def _with_alternatives(request: Request, sentences: list[_Sentence]) -> Rewrite:
+    """The n-th alternative takes each sentence's n-th, or its best where it has no more."""
+    best = _assemble(request, sentences, [sentence.best for sentence in sentences])
+    if request.n_best == 1:
+        return best
+    good = [
+        [v for v in s.others if v.splices and v.chances.argmax() == s.target] for s in sentences
+    ]
+    found = {best.text: best}
+    for rank in range(max(map(len, good), default=0)):
+        versions = [
+            v[rank] if rank < len(v) else s.best for s, v in zip(sentences, good, strict=True)
+        ]
+        other = _assemble(request, sentences, versions)
+        found.setdefault(other.text, other)
+    return replace(best, alternatives=list(found.values())[1 : request.n_best])
+
+
+def _assemble(request: Request, sentences: list[_Sentence], versions: list[_Version]) -> Rewrite:
+    text = request.text
+    if not sentences:
+        return Rewrite(text, text, request.to, "unchanged", 0.0, [])
+    edits, chances = [], np.zeros_like(versions[0].chances)
+    for sentence, version in zip(sentences, versions, strict=True):
+        chances += len(sentence.words) * version.chances
+        if version.splices:
+            locked = {t for t, lock in zip(sentence.tokens, sentence.locked, strict=True) if lock}
+            edits += render(text, sentence.tokens, version.splices, locked)
+    target = sentences[0].target
+    status: Any = "failed" if chances.argmax() != target else "rewritten" if edits else "unchanged"
+    score = round(float(chances[target] / chances.sum()), 4)
+    return Rewrite(text, apply_edits(text, edits), request.to, status, score, edits)

@@ -13,6 +13,7 @@ from raytst.methods import method_named
 from raytst.methods.settings import Settings
 from raytst.networks.attribution import attribute
 from raytst.networks.batch import Batch
+from raytst.networks.products import finished
 from raytst.runs.shards import as_lists, read_shard, shards_of, write_shard
 from raytst.storage import Location
 from raytst.training.examples import Examples
@@ -26,7 +27,7 @@ class Annotator:
 
     def __init__(self, method: str, settings: Settings, marker: Location) -> None:
         self.method, self.settings, self.device = method, settings, best_device()
-        self.classifier = load_classifier(marker).to(self.device)
+        self.classifier = finished(load_classifier(marker).to(self.device))
         self.attribution = method_named(method).attribution(settings)
 
     def __call__(self, table: pa.Table) -> pa.Table:

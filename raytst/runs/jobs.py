@@ -21,6 +21,8 @@ from raytst.evaluation.judges import (
 )
 from raytst.evaluation.scores import quick_scores
 from raytst.methods import method_named
+from raytst.methods.base import Method
+from raytst.networks.pretrained import ASSETS, fetch_encoder
 from raytst.rewriter import Rewriter
 from raytst.runs.folder import METRICS, PROGRESS
 from raytst.runs.plan import Plan
@@ -70,6 +72,18 @@ def build_language_model(plan: Plan) -> None:
     plan.language_model.build(make)
 
 
+def build_encoder(plan: Plan) -> None:
+    def make(folder: Location) -> dict[str, Any]:
+        assert wanted
+        for name, data in fetch_encoder(*wanted).items():
+            (folder / name).write_bytes(data)
+        return {}
+
+    wanted = method_named(plan.method).pretrained(plan.settings)
+    if plan.encoder:
+        plan.encoder.build(make)
+
+
 @dataclass(frozen=True)
 class Job:
     """One model to train. Its folder gets a checkpoint, the metrics, and at last `model`."""
@@ -90,11 +104,8 @@ class Job:
         """Every rank calls this. Rank 0 alone scores and writes."""
         plan, settings = self.plan, self.plan.settings
         torch.manual_seed(settings.seed)
-        model = method_named(plan.method)(settings, plan.vocabulary(), plan.styles)
-        for name, helper in model.helpers.items():
-            helper.load_state_dict(load_classifier(plan.classifier(name).files).state_dict())
-        model.to(device)
         examples = Examples.from_table(read_split(plan.marks.files, "train"))
+        model = self._untrained(examples).to(device)
 
         @cache
         def dev() -> tuple[list[Item], Judges]:
@@ -125,6 +136,18 @@ class Job:
         position = loop.fit(model.phases(len(examples)))
         if loop.rank == 0 and not self.done:
             save_model(model, position.best, self.model)
+
+    def _untrained(self, examples: Examples) -> Method[Any]:
+        plan = self.plan
+        files = (
+            {f.name: f.read_bytes() for f in plan.encoder.files.children()} if plan.encoder else {}
+        )
+        assets = {name: files[name] for name in ASSETS if name in files}
+        model = method_named(plan.method)(plan.settings, plan.vocabulary(), plan.styles, assets)
+        for name, helper in model.helpers.items():
+            helper.load_state_dict(load_classifier(plan.classifier(name).files).state_dict())
+        model.begin(examples, files)
+        return model
 
 
 def tidy(folder: Location) -> None:

@@ -41,6 +41,12 @@ class Plan:
         return self.run.stage("ngrams", self.tokens.key)
 
     @property
+    def encoder(self) -> Stage | None:
+        """A copy of the pretrained encoder, so that workers need neither the hub nor its folder."""
+        wanted = method_named(self.method).pretrained(self.settings)
+        return self.run.stage("encoder", *wanted) if wanted else None
+
+    @property
     def attribution_key(self) -> str:
         """Shared by all stages of marks that hold the same attributions."""
         attribution = method_named(self.method).attribution(self.settings)

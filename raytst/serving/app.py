@@ -75,7 +75,7 @@ class Service:
         async def transfer(body: TransferBody) -> Response:
             """Rewrite `text` or `texts` into the style `to`."""
             strength = DEFAULT_STRENGTH if body.strength is None else body.strength
-            answer = await self._answer(body, body.to, strength)
+            answer = await self._answer(body, body.to, strength, body.n_best)
             statuses = collections.Counter(result["status"] for result in answer["results"])
             self._events += [("rewrites", (status,), count) for status, count in statuses.items()]
             return json_response(answer)
@@ -111,7 +111,7 @@ class Service:
         return app
 
     async def _answer(
-        self, body: MaskBody, to: str, strength: float, explain: bool = False
+        self, body: MaskBody, to: str, strength: float, n_best: int = 1, explain: bool = False
     ) -> dict[str, Any]:
         config, texts, keep = self.config, body.all_texts, body.phrases
         for what, size, limit in (
@@ -128,7 +128,8 @@ class Service:
                 raise HTTPException(413, f"{what} is {size:,}, over the limit of {limit:,}")
         pairs = zip(texts, body.contexts, strict=True)
         requests = [
-            engine.Request(text, to, context, strength, tuple(keep)) for text, context in pairs
+            engine.Request(text, to, context, strength, tuple(keep), n_best)
+            for text, context in pairs
         ]
         try:
             self.model.rewriter._engine.check(engine.Request("", to))

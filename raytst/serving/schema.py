@@ -4,6 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from raytst.rewriter.engine import MOST_BEST
+
 
 class MaskBody(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
@@ -38,6 +40,7 @@ class MaskBody(BaseModel):
 class TransferBody(MaskBody):
     to: str = Field(max_length=1000, description="The target style")
     strength: float | None = Field(None, ge=0, le=1, description="Higher trades content for style")
+    n_best: int = Field(1, ge=1, le=MOST_BEST, description="Over 1, results have `alternatives`")
 
 
 class Edit(BaseModel):
@@ -53,6 +56,7 @@ class Rewrite(BaseModel):
     status: Literal["rewritten", "unchanged", "failed"]
     score: float
     edits: list[Edit]
+    alternatives: "list[Rewrite] | None" = None
 
 
 class TransferAnswer(BaseModel):

@@ -73,7 +73,7 @@ def _train(
         validations=1 if spec.lambda_con else 4,
     )
     hooks = Hooks(validate, "log_likelihood", progress)
-    position = Loop(model, train, spec.seed, hooks, precision="float32").fit([phase])
+    position = Loop(model, train, spec.seed, hooks).fit([phase])
     return model.requires_grad_(False), position.best
 
 

@@ -11,15 +11,14 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from raytst.errors import DivergedError
-from raytst.networks.batch import Batch
 from raytst.storage import Location
 from raytst.training.examples import Examples
-from raytst.training.phase import Loss, Phase
+from raytst.training.phase import Phase
 from raytst.training.precision import Precision, choose_dtype
 from raytst.training.state import Position, State, snapshot
+from raytst.training.step import Step
 
 LOG_EVERY = 10  # steps between looks at the loss, each of which waits for the device
 
@@ -56,7 +55,8 @@ class Loop:
         self.dtype = choose_dtype(self.precision, self.device)
         distributed = dist.is_available() and dist.is_initialized()
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
-        self._clock = self._last_saved = time.monotonic()
+        self._clock = time.monotonic()
+        self._save_at = self._clock + self.checkpoint_every
 
     def fit(self, phases: Sequence[Phase]) -> Position:
         """Train, from the checkpoint if there is one. Rank 0 ends with the best weights."""
@@ -110,7 +110,7 @@ class Loop:
                     record |= self._validate()
                 if recorded:
                     position.history.append(record | {"seconds": self._elapsed()})
-                if judge or last or time.monotonic() - self._last_saved > self.checkpoint_every:
+                if judge or last or time.monotonic() > self._save_at:
                     self._save(step.optimizer)
             if last:
                 break
@@ -154,63 +154,16 @@ class Loop:
         return round(self.state.position.seconds, 1)
 
     def _save(self, optimizer: torch.optim.Optimizer) -> None:
+        started = time.monotonic()
         if self.checkpoint:
             self.state.capture(self.model, optimizer)
             self.state.save(self.checkpoint)
         self.hooks.saved(self.state.position)
-        self._last_saved = time.monotonic()
-
-
-class Step:
-    """One update of a phase's parameters."""
-
-    def __init__(self, phase: Phase, device: torch.device, dtype: torch.dtype, world: int) -> None:
-        self.phase, self.device, self.dtype, self.world = phase, device, dtype, world
-        self.objective: nn.Module = _Objective(phase)
-        if world > 1:
-            self.objective = DistributedDataParallel(
-                self.objective,
-                find_unused_parameters=phase.may_skip_parameters,
-                gradient_as_bucket_view=True,
-            )
-        self.optimizer = torch.optim.AdamW(
-            phase.parameters, weight_decay=phase.weight_decay, fused=True
+        now = time.monotonic()
+        # A large model is saved less often, so that saving never takes over 4% of the time.
+        self._save_at = now + (
+            self.checkpoint_every and max(self.checkpoint_every, 25 * (now - started))
         )
-        self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
-
-    def __call__(self, batch: Batch, rate: float) -> dict[str, Tensor]:
-        """Returns this rank's share of each mean loss."""
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            losses: dict[str, Loss] = self.objective(batch)
-        zero = torch.zeros((), device=self.device)
-        counts = torch.stack([zero + loss.count for loss in losses.values()])
-        if self.world > 1:
-            dist.all_reduce(counts)
-        shares = torch.stack([loss.total.float() for loss in losses.values()]) / counts.clamp(min=1)
-        total = sum(
-            (s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)), zero
-        )
-
-        self.optimizer.zero_grad()
-        self.scaler.scale(total * self.world).backward()  # DDP averages where we need the sum
-        self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.phase.parameters, self.phase.clip)
-        self.optimizer.param_groups[0]["lr"] = rate
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        return dict(zip(losses, shares.detach(), strict=True))
-
-
-class _Objective(nn.Module):
-    """Shows DDP a phase's parameters only, so frozen ones are neither awaited nor sent."""
-
-    def __init__(self, phase: Phase) -> None:
-        super().__init__()
-        self.trainable = nn.ParameterList(phase.parameters)
-        self.losses = phase.losses
-
-    def forward(self, batch: Batch) -> dict[str, Loss]:
-        return self.losses(batch)
 
 
 def _seed(seed: int, device: torch.device) -> None:

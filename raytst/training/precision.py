@@ -4,6 +4,8 @@ from typing import Literal
 
 import torch
 
+from raytst.networks.products import has_bfloat16
+
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
@@ -19,4 +21,4 @@ def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if has_bfloat16() else torch.float32

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,10 @@ import raytst
 from raytst.errors import UserError
 from raytst.methods import METHODS, settings_for
 from raytst.rewriter import Rewriter
-from raytst.training.loop import Loop, Step
+from raytst.training.loop import Loop
+from raytst.training.precision import choose_dtype
 from raytst.training.state import snapshot
+from raytst.training.step import Step
 from tests import toys
 
 NEGATIVE = [row.text for row in toys.TEST if row.style == "negative"]
@@ -20,7 +24,17 @@ FORMS = [
     ("racoln", {"pointer": False, "noise": 0, "straight_through": False}),
     ("racoln", {"reverse_attention": False}),
     ("racoln", {"stylizer": False}),
+    ("editor", {}),
+    ("editor", {"encoder": True}),
 ]
+
+
+@pytest.fixture(params=FORMS, ids=str)
+def form(request):
+    method, changes = request.param
+    if changes.get("encoder"):
+        changes = {"encoder": request.getfixturevalue("encoder")}
+    return toys.untrained(method, max_steps=3, **changes)
 
 
 @pytest.mark.parametrize(
@@ -46,17 +60,29 @@ def test_output_is_the_same_alone_in_a_batch_and_after_loading(method, models):
     assert [r.score for r in alone] == pytest.approx([r.score for r in together], abs=2e-4)
 
 
-@pytest.mark.parametrize(("method", "changes"), FORMS, ids=str)
-def test_a_step_changes_every_trainable_tensor_and_no_frozen_one(method, changes):
-    model = toys.untrained(method, **changes)
-    batch, before = toys.marked(model, toys.DEV).batch(np.arange(16)), snapshot(model)
-    Step(model.phases(100)[-1], torch.device("cpu"), torch.float32, 1)(batch, rate=1e-2)
-    for name, tensor in snapshot(model).items():
-        assert torch.equal(tensor, before[name]) == name.startswith("helpers."), name
-    assert all(parameter.grad is None for parameter in model.helpers.parameters())
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_training_changes_every_trainable_tensor_and_no_frozen_one(form, dtype):
+    batch, before = toys.marked(form, toys.DEV).batch(np.arange(16)), snapshot(form)
+    for phase in form.phases(100):
+        step = Step(replace(phase, weight_decay=0), torch.device("cpu"), dtype, 1)
+        for _ in range(2):  # a head that starts at zero passes no gradient back at first
+            step(batch, rate=1e-2)
+    trainable = {name for name, tensor in form.named_parameters() if tensor.requires_grad}
+    assert {n for n, t in snapshot(form).items() if not torch.equal(t, before[n])} == trainable
+    assert not any(name.startswith("helpers.") for name in trainable)
+    assert all(parameter.grad is None for parameter in form.helpers.parameters())
 
 
-@pytest.mark.parametrize("method", METHODS)
+def test_off_the_cpu_no_loss_reads_a_value_on_the_host(form):
+    """Tensors on the meta device have no values, so whatever would wait for a GPU fails."""
+    batch = toys.marked(form, toys.DEV).batch(np.arange(16))
+    batch = replace(batch, **{name: tensor.to("meta") for name, tensor in batch._tensors()})
+    for phase in form.to("meta").phases(100):
+        sum(loss.total for loss in phase.losses(batch).values()).backward()
+        assert all(parameter.grad.is_meta for parameter in phase.parameters)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].paper])
 def test_the_paper_preset_trains_and_rewrites(method):
     model = toys.untrained(method, "paper", max_steps=3, batch_size=8)
     position = Loop(model, toys.marked(model, toys.DEV), 0).fit(model.phases(100))
@@ -64,23 +90,26 @@ def test_the_paper_preset_trains_and_rewrites(method):
     assert "$12" in Rewriter(model).transfer("The soup was cold at $12.", "positive")[0].text
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_trains_in_bfloat16(method):
-    model = toys.untrained(method, max_steps=2, batch_size=4)
-    data, before = toys.marked(model, toys.DEV), snapshot(model)
-    Loop(model, data, 0, precision="bfloat16").fit(model.phases(100))
-    assert any(not torch.equal(before[name], tensor) for name, tensor in snapshot(model).items())
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_trains_and_rewrites_on_a_gpu(form, precision):
+    data = toys.marked(form, toys.DEV)
+    Loop(form.cuda(), data, 0, precision=precision).fit(form.phases(100))
+    assert "$12" in Rewriter(form).transfer("The soup was cold at $12.", "positive")[0].text
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("precision", ["auto", "float16"])
-@pytest.mark.parametrize(("method", "changes"), FORMS, ids=str)
-def test_trains_and_rewrites_on_a_gpu(method, changes, precision):
-    model = toys.untrained(method, max_steps=3, **changes)
-    data = toys.marked(model, toys.DEV)
-    Loop(model.cuda(), data, 0, precision=precision).fit(model.phases(100))
-    assert "$12" in Rewriter(model).transfer("The soup was cold at $12.", "positive")[0].text
+def test_a_step_on_a_gpu_never_waits_for_it(form):
+    device, data = torch.device("cuda"), toys.marked(form, toys.DEV)
+    for phase in form.to(device).phases(100):
+        step = Step(phase, device, choose_dtype("auto", device), 1)
+        step(data.batch(np.arange(16)).to(device), 1e-3)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            losses = step(data.batch(np.arange(16, 32)).to(device), 1e-3)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert all(loss.isfinite() for loss in losses.values())
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -38,11 +38,18 @@ def test_conditional_layer_norm_by_hand_and_its_stopped_gradient():
 
 def test_soft_sampling_and_copying_by_hand():
     source = Source(None, None, torch.tensor([[2, 0]]), None, None)
-    prediction = Prediction(torch.tensor([[[0.1, 0.2]]]), torch.tensor([[[0.4, 0.3]]]))
+    prediction = Prediction(torch.tensor([[[0.1, 0.2]]]).log(), torch.tensor([[[0.4, 0.3]]]))
     assert prediction.last(3, source)[0].tolist() == pytest.approx([0.4, 0.2, 0.4])
-    assert prediction.of(torch.tensor([[2]]), source).item() == pytest.approx(0.4)
+    assert prediction.surprise(torch.tensor([[2]]), source).item() == pytest.approx(-math.log(0.4))
     table = torch.tensor([[1.0], [10], [100]])
     assert prediction.embedded(table, source).item() == pytest.approx(42.4)
+
+
+def test_the_best_word_is_the_likeliest_of_the_whole_distribution():
+    torch.manual_seed(0)
+    source = Source(None, None, torch.randint(9, (200, 4)), None, None)
+    prediction = Prediction(2 * torch.randn(200, 1, 6), torch.rand(200, 1, 4) / 4)
+    assert torch.equal(prediction.best(source), prediction.last(9, source).argmax(-1))
 
 
 def test_the_losses_and_their_weights_by_hand():
@@ -70,7 +77,7 @@ def test_one_pass_over_the_greedy_words_gives_their_distributions():
     model = toys.untrained("racoln", **PAPER)
     batch = toys.marked(model, toys.DEV).batch(np.arange(8))
     prediction, words, _ = model.soft_transfer(model.encode_batch(batch), batch, 1 - batch.styles)
-    assert torch.equal(prediction.generated.argmax(-1), words)
+    assert torch.equal(prediction.logits.argmax(-1), words)
 
 
 def test_the_paper_preset_is_section_4_4_and_nothing_more():

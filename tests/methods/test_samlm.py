@@ -6,6 +6,7 @@ import torch
 
 from raytst.methods import settings_for
 from raytst.methods.samlm.masking import attention_surplus, style_mask
+from raytst.networks.words import Places
 from tests import toys
 
 SCORES = torch.tensor([[0.1, 0.25, 0.3, 0.35], [0.5, 0.5, 0, 0]])
@@ -63,7 +64,8 @@ def test_finishing_only_the_masked_places_changes_nothing():
     model = toys.untrained("samlm")
     batch = toys.marked(model, toys.DEV).batch(np.arange(8))
     inputs, at = (batch.ids, batch.lengths, batch.styles), batch.marks > 0
-    torch.testing.assert_close(model.encoder(*inputs, at), model.encoder(*inputs)[:, 1:][at])
+    some = model.encoder(*inputs, Places.of(at))[: at.sum()]
+    torch.testing.assert_close(some, model.encoder(*inputs)[:, 1:][at])
 
 
 def test_the_paper_preset_is_section_8_3():

@@ -10,8 +10,9 @@ import torch.multiprocessing
 from raytst.errors import DivergedError
 from raytst.methods import METHODS
 from raytst.storage import Location
-from raytst.training.loop import Hooks, Loop, Step
+from raytst.training.loop import Hooks, Loop
 from raytst.training.state import snapshot
+from raytst.training.step import Step
 from tests import toys
 
 CPU = torch.device("cpu")
@@ -72,9 +73,10 @@ def test_a_stop_ends_training_with_a_scored_model():
 
 def gradients(method, rank, world):
     """One step without randomness, so that only the split of the batch can matter."""
-    fixed = {"samlm": {"keep_masks": 1, "random_masks": 0}, "racoln": {"noise": 0}}[method]
-    model = toys.untrained(method, **fixed)
-    phase = replace(model.phases(1500)[-1], clip=1e9)
+    fixed = {"samlm": {"keep_masks": 1, "random_masks": 0}, "racoln": {"noise": 0}}
+    model = toys.untrained(method, **fixed.get(method, {}))
+    # The editor's later phases draw their gaps at random.
+    phase = replace(model.phases(1500)[0 if method == "editor" else -1], clip=1e9)
     batch = toys.marked(model, toys.DEV).batch(np.arange(15)[rank::world])
     Step(phase, CPU, torch.float32, world)(batch, rate=0)
     return [parameter.grad.clone() for parameter in phase.parameters]

@@ -1,12 +1,12 @@
 """RACoLN's four losses, and rewriting with its decoder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, embedding
 
 from raytst.methods.base import DEFAULT_STRENGTH, Method
 from raytst.methods.racoln.model import (
@@ -44,8 +44,14 @@ class Racoln(Method[RacolnSettings]):
         "tau": Range(0.2, 1.5, log=True),
     }
 
-    def __init__(self, settings: RacolnSettings, vocabulary: Vocabulary, styles: Sequence[str]):
-        super().__init__(settings, vocabulary, styles)
+    def __init__(
+        self,
+        settings: RacolnSettings,
+        vocabulary: Vocabulary,
+        styles: Sequence[str],
+        assets: Mapping[str, bytes] | None = None,
+    ) -> None:
+        super().__init__(settings, vocabulary, styles, assets)
         self.dropout = 0.0
         self.embedding = nn.Embedding(len(vocabulary), settings.embedding)
         nn.init.normal_(self.embedding.weight, std=0.3)
@@ -122,10 +128,10 @@ class Racoln(Method[RacolnSettings]):
     def reconstruction(self, source: Source, batch: Batch, weight: float) -> Loss:
         """-log p(x | z, s): eq. 13 from the sentence's own z, and eq. 14 from its transfer's."""
         written, wanted = shifted(batch.ids, batch.lengths)
-        chances = self.predict(source, batch.styles, written).of(wanted, source)
+        surprise = self.predict(source, batch.styles, written).surprise(wanted, source)
         real = within(batch.lengths + 1, wanted.size(1))
         count = real.sum() if self.settings.normalise == "token" else len(batch)
-        return Loss(-((chances + 1e-12).log() * real).sum(), count, weight)
+        return Loss((surprise * real).sum(), count, weight)
 
     def self_loss(self, batch: Batch, source: Source | None = None) -> Loss:
         """With `noise`, style words are hidden, so that the decoder learns to write its own."""
@@ -149,13 +155,14 @@ class Racoln(Method[RacolnSettings]):
             step = self._stepper(source, targets)
             words = [torch.full_like(targets, BEGIN)]
             for position in range(batch.ids.size(1) + _EXTRA_STEPS):
-                best = step(words[-1]).argmax(-1)
+                best = step(words[-1]).best(source)
                 if position < batch.ids.size(1):
                     best = torch.where(position < batch.offsets, batch.ids[:, position], best)
                 words.append(best)
             written = torch.stack(words, 1)
             lengths = (written[:, 1:] != END).cumprod(1).sum(1).maximum(batch.offsets + 1)
             lengths = lengths.minimum(batch.lengths + _EXTRA_STEPS)
+        torch.clear_autocast_cache()  # older torch cached those weights without their gradients
         return self.predict(source, targets, written[:, :-1]), written[:, 1:], lengths
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
@@ -165,19 +172,18 @@ class Racoln(Method[RacolnSettings]):
         prediction, words, lengths = self.soft_transfer(source, batch, targets)
         in_context = within(batch.offsets, words.size(1))
 
-        def soft(embedding: nn.Embedding) -> Tensor:
-            mixture = prediction.embedded(embedding.weight, source)
-            chosen = embedding(words)
-            if settings.straight_through:  # a mixture can fool the guide where no word would
-                mixture = chosen.detach() + (mixture - mixture.detach())
-            return torch.where(in_context[..., None], chosen, mixture)
+        tables = torch.cat([self.embedding.weight, self.guide.embedding.weight], 1)
+        mixture, chosen = prediction.embedded(tables, source), embedding(words, tables)
+        if settings.straight_through:  # a mixture can fool the guide where no word would
+            mixture = chosen.detach() + (mixture - mixture.detach())
+        soft = torch.where(in_context[..., None], chosen, mixture)
 
-        verdict = self.guide.read(soft(self.guide.embedding), lengths).logits
+        verdict = self.guide.read(soft[..., settings.embedding :], lengths).logits
         with torch.no_grad():
             energies = self.marker(words, lengths).energies
             text = within(lengths, words.size(1)) & ~in_context
             attention = masked_softmax(energies / settings.tau, text)
-        back = self.encode(soft(self.embedding), attention, words, lengths)
+        back = self.encode(soft[..., : settings.embedding], attention, words, lengths)
         distance = (back.content - source.content.detach()).float().square().sum()
         units = settings.content_width if settings.normalise == "token" else 1
         style = cross_entropy(verdict, targets, reduction="sum")
@@ -188,24 +194,29 @@ class Racoln(Method[RacolnSettings]):
             "style": Loss(style, rows, settings.lambda_style),
         }
 
-    def _stepper(self, source: Source, styles: Tensor) -> Callable[[Tensor], Tensor]:
+    def _stepper(self, source: Source, styles: Tensor) -> Callable[[Tensor], Prediction]:
         style = self.stylizer(source.content, styles)
         state, position = None, 0
 
-        def step(last: Tensor) -> Tensor:
+        def step(last: Tensor) -> Prediction:
             nonlocal state, position
             prediction: Prediction
             prediction, state = self.decoder(
                 self.embedding(last[:, None]), source, style, self.embedding.weight, state, position
             )
             position += 1
-            return prediction.last(len(self.vocabulary), source)
+            return prediction
 
         return step
 
     def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         """The tokens that reverse attention shrinks by more than a quarter."""
         return (tempered(scores, batch.text, self.settings.tau) > 0.25) & ~locked
+
+    def propose(
+        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
+    ) -> list[list[list[Splice]]]:
+        return [[splices] for splices in self.rewrite(batch, locked, strength)]
 
     def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
         attention = tempered(self.scores(batch), batch.text, self.settings.tau) * ~locked
@@ -219,7 +230,8 @@ class Racoln(Method[RacolnSettings]):
         if not self.settings.noise:
             attention = (attention * 16 ** excess.clamp(min=0)).clamp(max=1)
         source = self.encode(self.embedding(ids), attention, batch.ids, batch.lengths)
-        return decode(self._stepper(source, batch.styles), batch, locked, self.vocabulary)
+        step, words = self._stepper(source, batch.styles), len(self.vocabulary)
+        return decode(lambda last: step(last).last(words, source), batch, locked, self.vocabulary)
 
     def spaces(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """z_x, and z_s for the styles in `batch.styles`: the two spaces of Figure 4."""

@@ -8,7 +8,10 @@ from torch.nn import functional
 
 from raytst.methods.racoln.settings import RacolnSettings
 from raytst.networks.batch import within
+from raytst.networks.gru import Gru
 from raytst.networks.layers import Recurrent, masked_softmax
+from raytst.networks.products import linear
+from raytst.networks.words import nats
 
 _REACH = 6  # distances beyond this share one attention bias
 
@@ -75,31 +78,49 @@ class StyleEmbedding(nn.Module):
 class Prediction(NamedTuple):
     """A distribution over words at each step: some generated, and some copied from the source."""
 
-    generated: Tensor  # [batch, steps, output words]
-    copied: Tensor | None = None  # [batch, steps, time]
+    logits: Tensor  # [batch, steps, output words]
+    copied: Tensor | None = None  # [batch, steps, time], probabilities; the rest is generated
 
-    def of(self, wanted: Tensor, source: Source) -> Tensor:
-        """The probability of each of `wanted`: [batch, steps]."""
-        known = self.generated.size(-1)
-        chance = self.generated.gather(2, wanted.clamp(max=known - 1)[..., None])[..., 0]
+    def surprise(self, wanted: Tensor, source: Source) -> Tensor:
+        """-log of the probability of each of `wanted`: [batch, steps]."""
+        known = self.logits.size(-1)
+        generated = nats(self.logits, wanted.clamp(max=known - 1))
         if self.copied is None:
-            return chance
+            return generated
         same = wanted[..., None] == source.ids[:, None]
-        return chance * (wanted < known) + (self.copied * same).sum(-1)
+        chance = _rest(self.copied)[..., 0] * (-generated).exp() * (wanted < known)
+        return -(chance + (self.copied * same).sum(-1) + 1e-12).log()
 
     def embedded(self, table: Tensor, source: Source) -> Tensor:
         """Soft sampling (section 3.5): the expected embedding at each step."""
-        mixture = self.generated @ table[: self.generated.size(-1)]
+        mixture = self.logits.softmax(-1) @ table[: self.logits.size(-1)]
         if self.copied is None:
             return mixture
-        return mixture + self.copied @ functional.embedding(source.ids, table)
+        return _rest(self.copied) * mixture + self.copied @ functional.embedding(source.ids, table)
 
     def last(self, words: int, source: Source) -> Tensor:
-        """The last step's probability of every word: [batch, words]."""
-        chances = functional.pad(self.generated[:, -1], (0, words - self.generated.size(-1)))
+        """Scores in the order of the last step's probabilities: [batch, words]."""
         if self.copied is None:
-            return chances
-        return chances.scatter_add(1, source.ids, self.copied[:, -1])
+            return self.logits[:, -1]
+        chances = _rest(self.copied[:, -1]) * self.logits[:, -1].softmax(-1)
+        if words > chances.size(-1):
+            chances = functional.pad(chances, (0, words - chances.size(-1)))
+        return chances.scatter_add_(1, source.ids, self.copied[:, -1])
+
+    def best(self, source: Source) -> Tensor:
+        """The last step's likeliest word: [batch]. No row as wide as the vocabulary is made."""
+        if self.copied is None:
+            return self.logits[:, -1].max(-1).indices
+        chances, copied = self.logits[:, -1].softmax(-1), self.copied[:, -1]
+        known = chances.size(-1)
+        words = torch.cat([source.ids, chances.max(-1, keepdim=True).indices], 1)
+        generated = _rest(copied) * chances.gather(1, words.clamp(max=known - 1)) * (words < known)
+        total = generated + ((words[..., None] == source.ids[:, None]) * copied[:, None]).sum(-1)
+        return words.gather(1, total.argmax(1, keepdim=True))[:, 0]
+
+
+def _rest(copied: Tensor) -> Tensor:
+    return (1 - copied.sum(-1, keepdim=True)).clamp(min=0)
 
 
 class Decoder(nn.Module):
@@ -109,7 +130,7 @@ class Decoder(nn.Module):
         super().__init__()
         width = settings.content_width + settings.style_width
         inputs = settings.embedding + settings.style_width * settings.pointer
-        self.recurrent = nn.GRU(inputs, width, batch_first=True)
+        self.recurrent = Gru(inputs, width)
         self.output = Pointer(settings, words) if settings.pointer else nn.Linear(width, words)
 
     def forward(
@@ -123,13 +144,13 @@ class Decoder(nn.Module):
     ) -> tuple[Prediction, Tensor]:
         """Read some steps, from `state` if given. Returns what follows each, and the new state."""
         if state is None:
-            state = torch.cat([source.content, style], -1)[None].to(embedded.dtype)
+            state = torch.cat([source.content, style], -1)
         if not isinstance(self.output, Pointer):
-            states, state = self.recurrent(embedded, state)
-            return Prediction(self.output(states).float().softmax(-1)), state
+            states = self.recurrent.read(embedded, state)
+            return Prediction(self.output(states.contiguous())), states[:, -1]
         style = style[:, None].expand(-1, embedded.size(1), -1)
-        states, state = self.recurrent(torch.cat([embedded, style], -1), state)
-        return self.output(states, source, style, table, position), state
+        states = self.recurrent.read(torch.cat([embedded, style], -1), state).contiguous()
+        return self.output(states, source, style, table, position), states[:, -1]
 
 
 class Pointer(nn.Module):
@@ -157,6 +178,4 @@ class Pointer(nn.Module):
         mixed = self.mix(torch.cat([states, attention @ source.states, style], -1)).relu()
         # Reverse attention holds here too: the more style a word has, the less it can be copied.
         copied = self.gate(mixed).float().sigmoid() * attention * (1 - source.attention[:, None])
-        logits = functional.linear(self.output(mixed), table[: len(self.bias)], self.bias)
-        rest = (1 - copied.sum(-1, keepdim=True)).clamp(min=0)
-        return Prediction(rest * logits.float().softmax(-1), copied)
+        return Prediction(linear(self.output(mixed), table[: len(self.bias)], self.bias), copied)

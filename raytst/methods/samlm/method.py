@@ -1,6 +1,6 @@
 """SA-MLM's training phases, and rewriting by masking and filling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from raytst.methods.settings import Range
 from raytst.networks.attribution import Attribution
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import ClassifierSpec
+from raytst.networks.words import Places, nats
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import MASK, Vocabulary
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
@@ -30,8 +31,14 @@ class Samlm(Method[SamlmSettings]):
     search_space = {"lambda_eps": Range(0.0, 3.0)}
     banned: Tensor
 
-    def __init__(self, settings: SamlmSettings, vocabulary: Vocabulary, styles: Sequence[str]):
-        super().__init__(settings, vocabulary, styles)
+    def __init__(
+        self,
+        settings: SamlmSettings,
+        vocabulary: Vocabulary,
+        styles: Sequence[str],
+        assets: Mapping[str, bytes] | None = None,
+    ) -> None:
+        super().__init__(settings, vocabulary, styles, assets)
         if settings.variant == "encoder":
             self.encoder = StyleAwareEncoder(settings, len(vocabulary), len(styles))
             self.head = (
@@ -113,14 +120,14 @@ class Samlm(Method[SamlmSettings]):
         if settings.variant != "encoder":
             return {"reconstruction": self.generators.loss(ids, batch)}
 
-        at = masked if settings.loss_at == "masks" else batch.text
+        at = Places.of(masked if settings.loss_at == "masks" else batch.text)
         if self.head is None:
             states = self.encoder(ids, batch.lengths, batch.styles, at)
         else:
             everywhere = self.encoder(ids, batch.lengths, batch.styles)[:, 1:]
-            states = everywhere[at]
-        total = cross_entropy(self.encoder.logits(states), batch.ids[at], reduction="sum")
-        losses = {"reconstruction": Loss(total, len(states))}  # section 5.4
+            states = at.take(everywhere)
+        total = (nats(self.encoder.logits(states), at.take(batch.ids)) * at.weight).sum()
+        losses = {"reconstruction": Loss(total, at.weight.sum())}  # section 5.4
         if self.head is not None:
             logits = self.head(_mean(everywhere, batch).detach())
             losses["head"] = Loss(cross_entropy(logits, batch.styles, reduction="sum"), len(batch))
@@ -145,16 +152,21 @@ class Samlm(Method[SamlmSettings]):
 
     def _against_guide(self, batch: Batch, marks: Tensor, targets: Tensor) -> dict[str, Loss]:
         """The frozen guide reads the rewrite, with a mixture of words at each mask."""
-        states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets, marks)
+        at = Places.of(marks)
+        states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets, at)
         mixture = (self.encoder.logits(states) + self.banned).softmax(-1)  # [masks, words]
-        embedded = self.guide.embedding(batch.ids)
-        soft = (mixture @ self.guide.embedding.weight).to(embedded.dtype)
-        logits = self.guide.read(embedded.index_put((marks,), soft), batch.lengths).logits
+        embedded = at.put(mixture @ self.guide.embedding.weight, self.guide.embedding(batch.ids))
+        logits = self.guide.read(embedded, batch.lengths).logits
         style = cross_entropy(logits, targets, reduction="sum")
         return {"style": Loss(style, len(batch), self.settings.lambda_sta)}
 
     def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         return style_mask(scores, batch.text, batch.text & ~locked, self.settings.lambda_eps)
+
+    def propose(
+        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
+    ) -> list[list[list[Splice]]]:
+        return [[splices] for splices in self.rewrite(batch, locked, strength)]
 
     def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
         # Strength 0 triples the baseline of eq. 1, and strength 1 divides it by three.
@@ -180,8 +192,9 @@ class Samlm(Method[SamlmSettings]):
             part, open_ = ids[rows], ids[rows] == MASK
             if not len(part):
                 break
-            states = self.encoder(part, batch.lengths[rows], batch.styles[rows], open_)
-            logits = self.encoder.logits(states) + self.banned
+            at = Places.of(open_)
+            states = self.encoder(part, batch.lengths[rows], batch.styles[rows], at)
+            logits = self.encoder.logits(states[at.weight > 0]).add_(self.banned)
             if rounds_left == 1:
                 ids[rows] = part.index_put((open_,), logits.argmax(-1))
                 break

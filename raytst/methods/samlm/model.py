@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from raytst.methods.samlm.settings import SamlmSettings
 from raytst.networks.batch import within
 from raytst.networks.layers import dropout
+from raytst.networks.products import linear
+from raytst.networks.words import Places
 
 _REACH = 8  # distances beyond this share one attention bias
 _HIDDEN = -1e4  # finite in float16 too
@@ -27,7 +28,9 @@ class Attention(nn.Module):
             slope = 0.7 * (favourite != 0)
             self.distance_bias = nn.Parameter(2 * slope - slope * (distances - favourite).abs())
 
-    def forward(self, inputs: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
+    def forward(
+        self, inputs: Tensor, memory: Tensor, visible: Tensor, at: Places | None = None
+    ) -> Tensor:
         """`visible` says which keys each query may see: [batch or 1, queries or 1, keys]."""
         query = self.query(inputs).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         key, value = (
@@ -39,8 +42,9 @@ class Attention(nn.Module):
             distance = (keys - queries[:, None]).clamp(-_REACH, _REACH)
             energies = energies + self.distance_bias[:, distance + _REACH]
         weights = energies.masked_fill(~visible[:, None], _HIDDEN).softmax(-1)
-        mixed: Tensor = self.output((weights @ value).transpose(1, 2).flatten(2))
-        return mixed
+        mixed = (weights @ value).transpose(1, 2).flatten(2)
+        outputs: Tensor = self.output(mixed if at is None else at.take(mixed))
+        return outputs
 
 
 class Block(nn.Module):
@@ -59,16 +63,15 @@ class Block(nn.Module):
         states: Tensor,
         visible: Tensor,
         memory: tuple[Tensor, Tensor] | None = None,
-        at: Tensor | None = None,
+        at: Places | None = None,
     ) -> Tensor:
-        """With `at` [batch, time], only those positions are finished and returned."""
+        """With `at`, only those places are finished and returned."""
         normed = self.norms[0](states)
-        states = states + self._drop(self.attentions[0](normed, normed, visible))
+        attended = self.attentions[0](normed, normed, visible, at)
+        states = (states if at is None else at.take(states)) + self._drop(attended)
         if memory:
             states = states + self._drop(self.attentions[1](self.norms[1](states), *memory))
-        if at is not None:
-            states = states[at]
-        return states + self._drop(self.contract(self.expand(self.norms[-1](states)).relu()))
+        return states + self._drop(self.contract(self.expand(self.norms[-1](states)).relu_()))
 
     def _drop(self, states: Tensor) -> Tensor:
         return dropout(states, self.dropout, self.training)
@@ -96,7 +99,7 @@ class StyleAwareEncoder(nn.Module):
         return embedded * self.words.embedding_dim**0.5 / 2
 
     def forward(
-        self, ids: Tensor, lengths: Tensor, styles: Tensor, at: Tensor | None = None
+        self, ids: Tensor, lengths: Tensor, styles: Tensor, at: Places | None = None
     ) -> Tensor:
         """The last layer: [batch, 1 + time, width], style token first, or only `at` as rows."""
         token = self.styles(styles)[:, None] * self.words.embedding_dim**0.5 / 2
@@ -104,12 +107,13 @@ class StyleAwareEncoder(nn.Module):
         visible = within(lengths + 1, states.size(1))[:, None]
         for block in self.blocks[:-1]:
             states = block(states, visible)
-        last = None if at is None else functional.pad(at, (1, 0))
+        # Each row is one longer, for its style token.
+        last = at and at._replace(flat=at.flat + at.flat // ids.size(1) + 1)
         normed: Tensor = self.norm(self.blocks[-1](states, visible, at=last))
         return normed
 
     def logits(self, states: Tensor) -> Tensor:
-        return functional.linear(states, (self.projection or self.words).weight, self.bias)
+        return linear(states, (self.projection or self.words).weight, self.bias)
 
 
 class Generator(nn.Module):

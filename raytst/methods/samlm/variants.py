@@ -5,12 +5,12 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from raytst.methods.samlm.model import Generator
 from raytst.methods.samlm.settings import SamlmSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.decoding import decode, shifted
+from raytst.networks.words import Places, nats
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.phase import Loss
@@ -29,18 +29,24 @@ class Generators(nn.Module):
 
     def loss(self, masked: Tensor, batch: Batch) -> Loss:
         totals = []
-        for member, rows in self._shares(batch):
+        for member, own in self._shares(batch):
+            # A GPU reads every row and counts only its own, for the reason that `Places` gives.
+            rows = own.nonzero()[:, 0] if own.is_cpu else torch.arange(len(own), device=own.device)
+            if not len(rows):
+                continue
             part = batch[rows]
             inputs, wanted = shifted(part.ids, part.lengths)
             memory = member.encoder(masked[rows], part.lengths, part.styles)
-            real = within(part.lengths + 1, inputs.size(1))
-            logits = member.encoder.logits(member(inputs, memory, part.lengths)[real])
-            totals.append(cross_entropy(logits, wanted[real], reduction="sum"))
+            at = Places.of(within(part.lengths + 1, inputs.size(1)) & own[rows, None])
+            logits = member.encoder.logits(at.take(member(inputs, memory, part.lengths)))
+            totals.append((nats(logits, at.take(wanted)) * at.weight).sum())
         return Loss(torch.stack(totals).sum(), (batch.lengths + 1).sum())
 
     def rewrite(self, masked: Tensor, batch: Batch, locked: Tensor) -> list[list[Splice]]:
         found: dict[int, list[Splice]] = {}
-        for member, rows in self._shares(batch):
+        for member, own in self._shares(batch):
+            if not len(rows := own.nonzero()[:, 0]):
+                continue
             splices = self._generate(member, masked[rows], batch[rows], locked[rows])
             found.update(zip(rows.tolist(), splices, strict=True))
         return [found[row] for row in range(len(batch))]
@@ -60,6 +66,4 @@ class Generators(nn.Module):
 
     def _shares(self, batch: Batch) -> Iterator[tuple[Generator, Tensor]]:
         for index, member in enumerate(self.members):
-            rows = (batch.styles % len(self.members) == index).nonzero()[:, 0]
-            if len(rows):
-                yield cast(Generator, member), rows
+            yield cast(Generator, member), batch.styles % len(self.members) == index

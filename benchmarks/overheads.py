@@ -1,0 +1,117 @@
+"""Measure what is not the networks' own work: start-up, Ray Train's and Ray Data's.
+
+    python benchmarks/overheads.py RUN [MODEL]...
+
+RUN is a finished SA-MLM run. Its stages give the masking stage its work, and its dev sentences
+give the transfer rate of each model. Prints JSON.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import raytst
+from benchmarks.timing import summary, timed
+from raytst.cluster import data
+from raytst.cluster.resources import Capacity
+from raytst.cluster.runtime import connect
+from raytst.evaluation.items import rewrite_items
+from raytst.methods import settings_for
+from raytst.runs.annotate import Annotator
+from raytst.runs.folder import Run
+from raytst.runs.plan import Plan
+from raytst.runs.shards import read_split
+from raytst.storage import Location
+
+ROUNDS = 3
+RAYTST = [sys.executable, "-m", "raytst"]
+
+
+def seconds(*command: Any) -> float:
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True))[1]
+
+
+def start_up(run: str, style: str) -> dict[str, Any]:
+    commands = {
+        "help": [*RAYTST, "--help"],
+        "import_torch": [sys.executable, "-c", "import torch"],
+        "transfer": [*RAYTST, "transfer", run, "--to", style, "The soup was cold."],
+    }
+    turns = [{name: seconds(*line) for name, line in commands.items()} for _ in range(5)]
+    return {name: summary([turn[name] for turn in turns]) for name in commands}
+
+
+def fixed_cost() -> float:
+    """`raytst train` with next to nothing to learn."""
+    least = ("max_steps=1", "classifier_epochs=0.01", "dev_rows=2", "steer_marker=false")
+    with tempfile.TemporaryDirectory() as out:
+        return round(
+            seconds(*RAYTST, "train", "demo", "--out", out, *(f"--set={s}" for s in least))
+        )
+
+
+class _Stamped(Annotator):
+    """Notes when each batch began, so that the actors' start-up can be set aside."""
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        began = np.full(len(table), time.time())
+        return super().__call__(table).append_column("began", pa.array(began))
+
+
+def masking(plan: Plan) -> dict[str, Any]:
+    """Rows a second: of one bare thread, and of the stage up to its last file."""
+    table = read_split(plan.tokens.files, "train")
+    torch.set_num_threads(1)
+    annotator = Annotator(plan.method, plan.settings, plan.classifier("marker").files)
+    bare, staged = [], []
+    with connect("local"):
+        capacity = Capacity.of_cluster()
+        for _ in range(ROUNDS):
+            bare.append(len(table) / timed(lambda: annotator(table))[1])
+            with tempfile.TemporaryDirectory() as scratch:
+                data.annotate(plan, Location.of(scratch), capacity, _Stamped)
+                ended = time.time()
+                began = read_split(Location.of(scratch), "train")["began"].to_numpy().min()
+                staged.append(len(table) / (ended - began))
+    found = {"bare_loop": summary(bare), "ray_data": summary(staged), "cores": capacity.slots()}
+    ratio = found["ray_data"]["median"] / found["bare_loop"]["median"]
+    return found | {"ratio": round(ratio, 2), "ratio_a_core": round(ratio / found["cores"], 2)}
+
+
+def transfer_rate(model: str, plan: Plan) -> dict[str, float]:
+    rewriter, items = raytst.load(model), plan.dev_items()
+    rewrite_items(rewriter, items[:20])
+    parts = [items[part::ROUNDS] for part in range(ROUNDS)]
+    return summary([len(p) / timed(lambda p=p: rewrite_items(rewriter, p))[1] for p in parts])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("models", nargs="*")
+    args = parser.parse_args()
+    plan = Plan(Run.open(Location.of(args.run)), "samlm", settings_for("samlm", "fast", {}))
+    report = {
+        "sentences_a_second": {
+            model: transfer_rate(model, plan) for model in (args.run, *args.models)
+        },
+        "start_up_seconds": start_up(args.run, plan.styles[-1]),
+        "fixed_seconds": fixed_cost(),
+        "masking_rows_a_second": masking(plan),
+    }
+    print(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""An editor that searches for the fewest fluent edits that give a sentence its new style."""

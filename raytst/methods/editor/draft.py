@@ -1,0 +1,42 @@
+"""A sentence part-way through its edits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from raytst.text.edits import Splice
+
+WRITTEN = -1  # the origin of a word that the source did not have
+
+
+@dataclass
+class Draft:
+    row: int  # of the batch that is being rewritten
+    ids: tuple[int, ...]
+    origins: tuple[int, ...]  # each token's place in the source
+    cost: float = 0.0  # of its edits
+    doubt: float = 0.0
+    fluency: float = 0.0
+    attention: list[float] = field(default_factory=list)
+    expanded: bool = False
+
+    def edited(self, start: int, end: int, words: Sequence[int], cost: float) -> "Draft":
+        return Draft(
+            self.row,
+            (*self.ids[:start], *words, *self.ids[end:]),
+            (*self.origins[:start], *[WRITTEN] * len(words), *self.origins[end:]),
+            self.cost + cost,
+        )
+
+    def splices(
+        self, offset: int, length: int, decode: Callable[[list[int]], list[str]]
+    ) -> list[Splice]:
+        """From a source of `length` tokens, whose text starts at `offset`."""
+        splices, cursor, written = [], 0, []
+        for id_, origin in zip((*self.ids, 0), (*self.origins, length), strict=True):
+            if origin == WRITTEN:
+                written.append(id_)
+                continue
+            if written or origin > cursor:
+                splices.append(Splice(cursor - offset, origin - offset, tuple(decode(written))))
+            cursor, written = origin + 1, []
+        return splices

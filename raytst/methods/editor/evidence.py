@@ -1,0 +1,49 @@
+"""A linear classifier over n-grams, whose verdict is a sum of each token's evidence."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding, pad
+
+from raytst.networks.batch import Batch, within
+from raytst.text.vocabulary import BEGIN
+from raytst.training.phase import Loss
+
+_BUCKETS = 262_139  # a prime: pairs and triples of words are hashed into this many weights each
+_PRIOR = 0.15  # weight of the squared weights, against the loss summed over the corpus
+
+
+class Evidence(nn.Module):
+    def __init__(self, words: int, styles: int) -> None:
+        super().__init__()
+        self.words, self.buckets = words, min(_BUCKETS, 64 * words + 1)
+        self.weights = nn.Parameter(torch.zeros(words + 2 * self.buckets, styles))
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """[batch, time, styles]. Each n-gram's weight is shared among its words."""
+        before = pad(ids, (2, 0), value=BEGIN)
+        pairs = (before[:, 1:-1] * 40_503 + ids) % self.buckets
+        triples = (pairs * 30_011 + before[:, :-2] * 7_919) % self.buckets
+        features = torch.stack([ids, self.words + pairs, self.words + self.buckets + triples])
+        one, two, three = (
+            embedding(features, self.weights) * within(lengths, ids.size(1))[..., None]
+        )
+        with_next = two / 2 + three / 3
+        return one + with_next + _ahead(with_next, 1) + _ahead(three / 3, 2)
+
+    def losses(self, balance: Tensor, rows: int, batch: Batch) -> dict[str, Loss]:
+        logits = self(batch.ids, batch.lengths).sum(1)
+        style = cross_entropy(logits, batch.styles, balance, reduction="sum")
+        return {
+            "style": Loss(style, len(batch)),
+            "prior": Loss(self.weights.square().sum() / rows, 1, _PRIOR),
+        }
+
+
+def _ahead(values: Tensor, steps: int) -> Tensor:
+    return pad(values, (0, 0, 0, steps))[:, steps:]
+
+
+def lead(logits: Tensor, targets: Tensor) -> Tensor:
+    """How far the target's logit is above the best other: [batch, ..., styles] to [batch, ...]."""
+    index = targets.view(-1, *[1] * (logits.dim() - 1)).expand(*logits.shape[:-1], 1)
+    return logits.gather(-1, index)[..., 0] - logits.scatter(-1, index, -torch.inf).amax(-1)

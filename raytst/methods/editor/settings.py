@@ -1,0 +1,36 @@
+"""The editor's settings."""
+
+from pydantic import Field
+
+from raytst.methods.settings import Settings
+
+
+class EditorSettings(Settings):
+    encoder: str | None = Field(
+        None, min_length=1, description="A Hugging Face encoder to start from: a name or a folder"
+    )
+    encoder_epochs: float | None = Field(None, gt=0, description="Epochs of fine-tuning it")
+    encoder_rate: float = Field(8e-5, gt=0, description="Its peak learning rate")
+    embedding: int = Field(128, ge=4, description="Width of the infiller's word embeddings")
+    width: int = Field(320, ge=4, description="Width of the infiller")
+    output_words: int = Field(4000, ge=10, description="Rarer words are never written")
+    learning_rate: float = Field(4e-3, gt=0, description="Peak learning rate of the infiller")
+
+    style_weight: float = Field(3.0, gt=0, description="Weight of the guides' doubt")
+    margin: float = Field(3.0, ge=0, description="Log-odds at which a guide is half satisfied")
+    leftover_weight: float = Field(1.0, ge=0, description="Weight of words left in the old style")
+    edit_cost: float = Field(3.0, ge=0, description="Cost of each place that is edited")
+    remove_cost: float = Field(3.0, ge=0, description="Cost of each word removed")
+    write_cost: float = Field(0.0, description="Cost of each word written")
+    content_weight: float = Field(1.0, ge=0, description="Weight of the content that is removed")
+    kinship_weight: float = Field(
+        8.0, ge=0, description="Reward for a word like the one it replaces"
+    )
+    oddness_weight: float = Field(1.0, ge=0, description="Weight of the encoder's sense of oddness")
+    span: int = Field(3, ge=1, le=8, description="Most words that one edit removes, or writes")
+    rounds: int = Field(5, ge=1, le=32, description="Most edits to a sentence")
+    breadth: float | None = Field(
+        None, ge=0.25, le=16, description="Multiplies the candidates tried"
+    )
+    attempts: int = Field(2, ge=1, le=8, description="Tries at a sentence, each one stronger")
+    dev_rows: int = Field(300, ge=2, description="Dev sentences scored to choose a checkpoint")

@@ -1,0 +1,110 @@
+"""A pretrained Hugging Face encoder that reads raytst's words, one position each."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, pad
+
+from raytst.errors import UserError, import_extra
+from raytst.networks.batch import within
+from raytst.text.tokens import NUMBER, PLACEHOLDERS
+from raytst.text.vocabulary import SEPARATOR, SPECIALS, Vocabulary
+
+CONFIG, TOKENIZER, WEIGHTS = "encoder.json", "tokenizer.json", "encoder.safetensors"
+ASSETS = (CONFIG, TOKENIZER)  # what a trained model still needs, beside its own weights
+_SPELLINGS = dict.fromkeys(PLACEHOLDERS, "") | {NUMBER: "3", "n't": "not"}
+
+
+def fetch_encoder(name: str, positions: int) -> dict[str, bytes]:
+    """All that makes up the encoder `name`, from the hub or a folder, as three files."""
+    transformers = import_extra("transformers", "pretrained")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    cure = "Name a BERT-like model on the Hugging Face hub, or a folder that holds one."
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).float()
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(f"encoder={name}: cannot be loaded: {reason}. {cure}") from None
+    marks = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
+    if model.config.is_encoder_decoder or None in marks or not tokenizer.is_fast:
+        raise UserError(f"encoder={name}: is not a text encoder with a fast tokenizer. {cure}")
+    if positions > (most := getattr(model.config, "max_position_embeddings", positions)):
+        raise UserError(
+            f"encoder={name}: reads {most} tokens, and these settings need {positions}. "
+            "Lower max_tokens."
+        )
+    model.pooler = None
+    config = {key: value for key, value in model.config.to_dict().items() if key[0] != "_"}
+    return {
+        CONFIG: json.dumps({"config": config, "marks": marks}).encode(),
+        TOKENIZER: tokenizer.backend_tokenizer.to_str().encode(),
+        WEIGHTS: safetensors.torch.save({k: t.clone() for k, t in model.state_dict().items()}),
+    }
+
+
+class PretrainedEncoder(nn.Module):
+    """A word's vector is the scaled sum of its pieces', so any word has one, seen or not."""
+
+    vectors: Tensor  # [words, width]
+
+    def __init__(self, files: Mapping[str, bytes], vocabulary: Vocabulary) -> None:
+        super().__init__()
+        transformers = import_extra("transformers", "pretrained")
+        card = json.loads(files[CONFIG])
+        # Dropout costs a CPU a third of a step, and so short a fine-tuning does not need it.
+        config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
+        self.model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config))
+        self.model.pooler = None
+        self.model.get_input_embeddings().requires_grad_(False)
+        self.width: int = self.model.config.hidden_size
+        self.first, self.separator, self.unknown = card["marks"]
+        tokenizers = import_extra("tokenizers", "pretrained")
+        self.tokenizer = tokenizers.Tokenizer.from_str(files[TOKENIZER].decode())
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+        self.vocabulary = vocabulary
+        self.register_buffer("vectors", torch.zeros(len(vocabulary), self.pieces.size(1)))
+
+    @property
+    def pieces(self) -> Tensor:
+        table: Tensor = self.model.get_input_embeddings().weight
+        return table
+
+    def begin(self, files: Mapping[str, bytes]) -> None:
+        self.model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+        self.vectors[:SPECIALS] = self.pieces[self.unknown]
+        self.vectors[SEPARATOR] = self.pieces[self.separator]
+        self.vectors[SPECIALS:] = self.spell(self.vocabulary.words)
+
+    def spell(self, words: Sequence[str]) -> Tensor:
+        """[words, width]."""
+        bags = []
+        for word in words:
+            found = self.tokenizer.encode(
+                " " + _SPELLINGS.get(word, word), add_special_tokens=False
+            )
+            # Some tokenizers make a piece of the space alone, which says nothing of the word.
+            pairs = zip(found.ids, found.tokens, strict=True)
+            bags.append([id_ for id_, piece in pairs if piece.strip("▁Ġ")] or [self.unknown])
+        device = self.pieces.device
+        flat = torch.tensor([id_ for bag in bags for id_ in bag], dtype=torch.long, device=device)
+        sizes = torch.tensor([len(bag) for bag in bags], dtype=torch.long, device=device)
+        sums = embedding_bag(flat, self.pieces, sizes.cumsum(0) - sizes, mode="sum")
+        return sums / sizes[:, None].sqrt()
+
+    def forward(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        """[batch, time, width] to [batch, time + 1, width]: each word's state, then the end's."""
+        time = vectors.size(1) + 2
+        inputs = pad(vectors, (0, 0, 1, 1))
+        inputs = torch.where(
+            within(lengths + 1, time)[..., None], inputs, self.pieces[self.separator]
+        )
+        inputs[:, 0] = self.pieces[self.first]
+        output = self.model(inputs_embeds=inputs, attention_mask=within(lengths + 2, time).long())
+        states: Tensor = output.last_hidden_state[:, 1:]
+        return states

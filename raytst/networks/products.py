@@ -1,0 +1,58 @@
+"""Matrix products of a finished model on a CPU, with the weights laid out once for oneDNN.
+
+Where the CPU has bfloat16, large products use it. All else stays in float32.
+"""
+
+import copy
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+M = TypeVar("M", bound=nn.Module)
+
+_LARGE = 1 << 15  # weights; smaller products gain less than the conversions cost
+_ROWS = 64  # the number of rows that the layout is chosen for
+
+
+def has_bfloat16() -> bool:
+    """Whether this CPU has it in hardware. Emulating it is slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def finished(model: M) -> M:
+    """The model made ready for inference, or a copy of it if it can still be trained."""
+    if any(parameter.requires_grad for parameter in model.parameters()):
+        model = copy.deepcopy(model).requires_grad_(False)
+    if torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported():
+        for parameter in model.parameters():
+            if parameter.is_cpu and parameter.dim() == 2 and parameter.numel() >= _LARGE:
+                vars(parameter).setdefault("layouts", _Layouts())
+        for module in model.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = _Linear
+    return model.eval()
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As torch's. `weight` may be the first rows of a parameter."""
+    layouts = getattr(weight if weight._base is None else weight._base, "layouts", None)
+    if layouts is None or inputs.requires_grad or not inputs.is_cpu or not inputs.numel():
+        return functional.linear(inputs, weight, bias)
+    dtype = torch.bfloat16 if has_bfloat16() else torch.float32
+    if (rows := weight.size(0)) not in layouts:
+        layouts[rows] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _ROWS)
+    product = torch.ops.mkldnn._linear_pointwise.default
+    result: Tensor = product(inputs.to(dtype), layouts[rows], bias, "none", [], "").float()
+    return result
+
+
+class _Layouts(dict[int, Tensor]):
+    def __reduce__(self) -> Any:
+        return _Layouts, ()  # they cannot be pickled, and are soon made again
+
+
+class _Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)

@@ -1,0 +1,119 @@
+"""Each fast path against the plain one that it stands in for."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from benchmarks import baseline
+from raytst.networks import products
+from raytst.networks.gru import Gru
+from raytst.networks.words import Places, nats
+from raytst.rewriter import Rewriter
+from tests import toys
+
+SIZES = {
+    "samlm": {"width": 48, "feedforward": 96, "critic": "guide"},
+    "racoln": {"embedding": 32, "content_width": 40, "style_width": 16},
+}
+PLAIN = {"samlm": baseline.Samlm, "racoln": baseline.Racoln}
+# The same tensor in raytst's model and in the baseline: the first, a middle one, and the last.
+TWINS = {
+    "samlm": {
+        "encoder.words.weight": "words.weight",
+        "encoder.blocks.0.expand.weight": "layers.0.linear1.weight",
+        "encoder.blocks.1.attentions.0.output.weight": "layers.1.self_attn.out_proj.weight",
+        "encoder.projection.weight": "output.weight",
+    },
+    "racoln": {
+        "embedding.weight": "embedding.weight",
+        "encoder.recurrent.directions.1.weight_hh_l0": "encoder.weight_hh_l0_reverse",
+        "stylizer.gain": "gain",
+        "decoder.recurrent.weight_hh_l0": "decoder.weight_hh_l0",
+        "decoder.output.weight": "output.weight",
+    },
+}
+
+
+def error(ours, plain):
+    return ((ours - plain).norm() / plain.norm()).item()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float32, 2e-3), (torch.bfloat16, 0.08)], ids=str
+)
+@pytest.mark.parametrize(
+    ("method", "changes"), [("samlm", {"loss_at": "masks"}), ("samlm", {}), ("racoln", {})], ids=str
+)
+def test_training_gives_the_baselines_loss_and_gradients(method, changes, dtype, tolerance, device):
+    model = toys.untrained(
+        method, "paper", dropout=0, classifier_width=24, **SIZES[method], **changes
+    )
+    batch = toys.marked(model, toys.DEV).batch(np.arange(32)).to(torch.device(device))
+    plain = PLAIN[method](model).to(device)
+    with torch.autocast(device, dtype, enabled=dtype != torch.float32):
+        losses = model.to(device).phases(100)[0].losses(batch).values()
+    ours, theirs = sum(loss.weight * loss.total / loss.count for loss in losses), plain.loss(batch)
+    (ours + theirs).backward()
+    assert error(ours, theirs) < tolerance / 10
+    for name, twin in TWINS[method].items():
+        assert error(model.get_parameter(name).grad, plain.get_parameter(twin).grad) < tolerance, (
+            name
+        )
+
+
+def test_transfer_gives_the_baselines_rewrites():
+    paper = {"tie_weights": False, "relative_positions": False, "fill_rounds": 1, "attempts": 1}
+    model = toys.trained("samlm", lambda_eps=0.15, **paper)
+    texts = [row.text.lower() for row in toys.TEST if row.style == "negative"]
+    texts = [text for text in texts if not any(map(str.isdigit, text))]
+    ours, theirs = (
+        Rewriter(model).transfer(texts, "positive"),
+        baseline.Samlm(model).eval().transfer(texts, "positive"),
+    )
+    assert np.mean([a.text == b.text != a.source for a, b in zip(ours, theirs, strict=True)]) > 0.8
+
+
+@pytest.mark.parametrize("steps", [1, 5])
+@pytest.mark.parametrize("started", [False, True])
+def test_the_gru_is_torchs(steps, started):
+    torch.manual_seed(0)
+    gru = Gru(5, 7).double()
+    inputs, start = (
+        torch.randn(size).double().requires_grad_() for size in ((3, steps, 5), (3, 7))
+    )
+    ours = gru.read(inputs, start if started else None)
+    plain = gru(inputs, start[None] if started else None)[0]
+    torch.testing.assert_close(ours, plain)
+    wrt, upstream = [inputs, *gru.parameters(), *[start] * started], torch.randn_like(plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, wrt, upstream) for out in (ours, plain)))
+
+
+def test_nats_is_cross_entropy():
+    torch.manual_seed(0)
+    logits, wanted = (5 * torch.randn(6, 50)).requires_grad_(), torch.randint(50, [6])
+    ours, plain = nats(logits, wanted), cross_entropy(logits, wanted, reduction="none")
+    torch.testing.assert_close(ours, plain)
+    upstream = torch.randn(6)
+    torch.testing.assert_close(*(torch.autograd.grad(o, logits, upstream) for o in (ours, plain)))
+
+
+def test_spare_places_change_nothing():
+    wanted, values = torch.tensor([[True, False], [False, True]]), torch.zeros(2, 2, 1)
+    places = Places.of(wanted)
+    assert len(places.flat) > places.weight.sum() == 2
+    assert torch.equal(places.put(torch.ones(len(places.flat), 1), values)[..., 0], wanted.float())
+
+
+@pytest.mark.parametrize("bfloat16", {False, products.has_bfloat16()})
+def test_a_finished_layer_agrees_and_leaves_the_trainable_one_alone(bfloat16, monkeypatch):
+    monkeypatch.setattr(products, "has_bfloat16", lambda: bfloat16)
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(256, 256), torch.randn(3, 9, 256)
+    fast = products.finished(layer)
+    assert error(fast(inputs), layer(inputs)) < (1e-2 if bfloat16 else 1e-5)
+    first_rows = products.linear(inputs, fast.weight[:100], fast.bias[:100])
+    assert error(first_rows, layer(inputs)[..., :100]) < (1e-2 if bfloat16 else 1e-5)
+    assert layer.weight.requires_grad
+    assert not hasattr(layer.weight, "layouts")
