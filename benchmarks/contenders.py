@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from raytst.training.step import Step
 
 Round = Callable[[], int]  # returns the number of sentences done
 BATCH = 128
-_HELPER_ROWS = 20_000
+_MARKER_ROWS = 50_000
 _MOST_TOKENS = 64
 
 
@@ -38,31 +38,42 @@ class Workload:
     texts: dict[str, list[str]]  # by the style that they are to be given
 
     @classmethod
-    def of(cls, corpus: Corpus, method: str, sentences: int) -> "Workload":
-        """SA-MLM's helpers are trained, since how much is masked decides its speed."""
+    def of(cls, corpus: Corpus, method: str, batches: int) -> "Workload":
+        """Some of the batches of a real epoch, spread evenly from its shortest to its longest.
+
+        A small random sample would not do: sorted by length, it pads far more than a corpus.
+        SA-MLM's marker is trained, since how much is masked decides its speed.
+        """
         changes = {"loss_at": "masks", "critic": "guide"} if method == "samlm" else {}
         settings, styles = settings_for(method, "paper", changes), corpus.styles
         rows = [row for row in corpus.rows() if row.split == "train"]
-        random.Random(0).shuffle(rows)
         spelt = [words(row.text)[:_MOST_TOKENS] for row in rows]
         counts = Counter(itertools.chain.from_iterable(spelt))
         vocabulary = Vocabulary.from_counts(counts, settings.min_count, settings.max_words)
 
-        def first(count: int) -> Examples:
-            ids = [vocabulary.encode(row) for row in spelt[:count]]
-            return Examples.of(ids, [styles.index(row.style) for row in rows[:count]])
+        def examples_of(chosen: Sequence[int]) -> Examples:
+            ids = [vocabulary.encode(spelt[row]) for row in chosen]
+            return Examples.of(ids, [styles.index(rows[row].style) for row in chosen])
+
+        everything = examples_of(range(len(rows)))
+        plan = itertools.islice(everything.plan(BATCH, [0]), max(1, len(rows) // BATCH))
+        epoch = sorted(plan, key=lambda batch: sum(len(spelt[row]) for row in batch))
+        picks = [epoch[(2 * n + 1) * len(epoch) // (2 * batches)][:BATCH] for n in range(batches)]
+        chosen = np.concatenate(picks).tolist()
+        examples = examples_of(chosen)
 
         torch.manual_seed(0)
         model = METHODS[method](settings, vocabulary, styles)
-        examples = first(sentences)
-        for name, spec in model.helper_specs(settings).items() if method == "samlm" else ():
-            helper = train_classifier(spec, len(vocabulary), first(_HELPER_ROWS), examples)[0]
-            model.helpers[name].load_state_dict(helper.state_dict())
+        if method == "samlm":
+            spec = replace(model.marker.spec, epochs=_MARKER_ROWS / len(rows))
+            model.helpers["marker"] = train_classifier(spec, len(vocabulary), everything, examples)[
+                0
+            ]
         batch = examples.batch(np.arange(len(examples)))
         marks = model.mark(settings, model.scores(batch), batch.text)[batch.real]
         texts: dict[str, list[str]] = {}
-        for row in rows[:sentences]:
-            texts.setdefault(styles[styles.index(row.style) - 1], []).append(row.text)
+        for row in random.Random(0).sample(chosen, len(chosen)):
+            texts.setdefault(styles[styles.index(rows[row].style) - 1], []).append(rows[row].text)
         return cls(model, replace(examples, marks=marks.numpy()), texts)
 
 
@@ -89,18 +100,17 @@ def baseline_training(work: Workload) -> Round:
 
 
 def raytst_training(work: Workload) -> Round:
-    """In a process group, each rank takes BATCH sentences a step."""
+    """In a process group, each rank takes BATCH sentences a step, as one worker alone does."""
     keep_freed_memory()
     examples, device = work.examples, best_device()
-    rank, world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    world = dist.get_world_size() if dist.is_initialized() else 1
     phase = work.model.to(device).phases(len(examples))[0]
     step = Step(phase, device, choose_dtype("auto", device), world)
-    plan = examples.plan(BATCH * world, [0])
 
     def epoch() -> int:
-        for rows in itertools.islice(plan, max(1, len(examples) // (BATCH * world))):
-            step(examples.batch(rows[rank::world]).to(device), 1e-4)
-        return len(examples)
+        for rows in np.array_split(np.arange(len(examples)), max(1, len(examples) // BATCH)):
+            step(examples.batch(rows).to(device), 1e-4)
+        return world * len(examples)
 
     return epoch
 

@@ -24,7 +24,7 @@ from raytst.runs.folder import Run
 from raytst.storage import Location
 
 PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}}
-SHORT, SHORTEST = 0.2, 0.1  # shares of the default schedule
+SHORT, SHORTEST = 0.3, 0.15  # shares of the default schedule
 
 
 @dataclass(frozen=True)

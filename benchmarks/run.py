@@ -38,9 +38,9 @@ def measure(corpus: Corpus, rounds: int, threads: int, only: list[str]) -> dict[
         "raytst": Side(c.raytst_transfer, threads),
     }
     scaling = {"one worker": Side(c.raytst_training), "two workers": Side(c.raytst_training, 1, 2)}
-    samlm = c.Workload.of(corpus, "samlm", 1024 * scale)
+    samlm = c.Workload.of(corpus, "samlm", 6 * scale)
     cases = {
-        "racoln_train": (training, lambda: c.Workload.of(corpus, "racoln", 512 * scale)),
+        "racoln_train": (training, lambda: c.Workload.of(corpus, "racoln", 4 * scale)),
         "samlm_train": (training, lambda: samlm),
         "samlm_train_loss_everywhere": (training, lambda: _with_loss_everywhere(samlm)),
         "samlm_transfer": (transfer, lambda: samlm),

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
+from raytst.networks.products import linear
+
 _ROUND = 32  # a CPU compiles a kernel for each new shape, so few shapes should occur
 
 
@@ -57,3 +59,24 @@ class _Nats(torch.autograd.Function):
         chances, wanted = ctx.saved_tensors
         scale = upstream.to(chances.dtype)[:, None]
         return (chances * scale).scatter_add_(1, wanted, -scale), None
+
+
+def logits_of(states: Tensor, weight: Tensor, bias: Tensor, known: Tensor | None = None) -> Tensor:
+    """A linear layer. If a pass without gradients has left its result `known`, that is reused."""
+    if known is None:
+        return linear(states, weight, bias)
+    logits: Tensor = _Known.apply(states.to(known.dtype), weight, bias, known)
+    return logits
+
+
+class _Known(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor, known: Tensor) -> Tensor:
+        ctx.save_for_backward(states, weight)
+        return known.view_as(known)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        states, weight = ctx.saved_tensors
+        rows = upstream.flatten(0, -2)
+        return upstream @ weight.to(rows.dtype), rows.T @ states.flatten(0, -2), rows.sum(0), None

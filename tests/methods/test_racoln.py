@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from raytst.methods.racoln.model import Prediction, Source, reverse_attention, tempered
+from raytst.text.vocabulary import BEGIN
 from tests import toys
 
 PAPER = {"pointer": False, "noise": 0, "straight_through": False, "normalise": "sentence"}
@@ -73,11 +74,24 @@ def test_gradients_reach_the_decoder_through_soft_sampling(changes, loss):
     assert model.decoder.recurrent.weight_hh_l0.grad.any()
 
 
-def test_one_pass_over_the_greedy_words_gives_their_distributions():
-    model = toys.untrained("racoln", **PAPER)
+@pytest.mark.parametrize("changes", [{}, PAPER], ids=["fast", "paper"])
+def test_one_pass_over_the_greedy_words_gives_their_distributions(changes):
+    model = toys.untrained("racoln", **changes)
     batch = toys.marked(model, toys.DEV).batch(np.arange(8))
-    prediction, words, _ = model.soft_transfer(model.encode_batch(batch), batch, 1 - batch.styles)
-    assert torch.equal(prediction.logits.argmax(-1), words)
+    source, targets = model.encode_batch(batch), 1 - batch.styles
+    prediction, words, _ = model.soft_transfer(source, batch, targets)
+    again = model.predict(
+        source, targets, torch.nn.functional.pad(words[:, :-1], (1, 0), value=BEGIN)
+    )
+    torch.testing.assert_close(prediction, again)
+    wrt = list(model.decoder.parameters())
+    found = (
+        torch.autograd.grad(
+            p.embedded(model.embedding.weight, source).sum(), wrt, retain_graph=True
+        )
+        for p in (prediction, again)
+    )
+    torch.testing.assert_close(*found)
 
 
 def test_the_paper_preset_is_section_4_4_and_nothing_more():

@@ -9,7 +9,9 @@ from raytst.text.vocabulary import BEGIN
 from raytst.training.phase import Loss
 
 _BUCKETS = 262_139  # a prime: pairs and triples of words are hashed into this many weights each
-_PRIOR = 0.15  # weight of the squared weights, against the loss summed over the corpus
+# Weight of the squared weights of words, pairs and triples, against the loss summed over a corpus.
+# Words are held least, so that a style word's evidence is its own, and not its neighbours'.
+_PRIORS = (0.1, 0.5, 1.0)
 
 
 class Evidence(nn.Module):
@@ -33,10 +35,11 @@ class Evidence(nn.Module):
     def losses(self, balance: Tensor, rows: int, batch: Batch) -> dict[str, Loss]:
         logits = self(batch.ids, batch.lengths).sum(1)
         style = cross_entropy(logits, batch.styles, balance, reduction="sum")
-        return {
-            "style": Loss(style, len(batch)),
-            "prior": Loss(self.weights.square().sum() / rows, 1, _PRIOR),
-        }
+        parts = self.weights.split([self.words, self.buckets, self.buckets])
+        prior = torch.stack(
+            [p * part.square().sum() for p, part in zip(_PRIORS, parts, strict=True)]
+        )
+        return {"style": Loss(style, len(batch)), "prior": Loss(prior.sum() / rows, 1)}
 
 
 def _ahead(values: Tensor, steps: int) -> Tensor:

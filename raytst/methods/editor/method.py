@@ -33,9 +33,9 @@ class Editor(Method[EditorSettings]):
     settings_type = EditorSettings
     paper = None
     search_space = {
-        "style_weight": Range(1.0, 8.0, log=True),
-        "margin": Range(1.0, 6.0),
-        "remove_cost": Range(1.0, 8.0),
+        "style_weight": Range(2.0, 12.0, log=True),
+        "edit_cost": Range(3.0, 18.0),
+        "remove_cost": Range(2.0, 10.0),
     }
     writable: Tensor  # [words]
     marks: Tensor  # [words], true for punctuation
@@ -95,7 +95,7 @@ class Editor(Method[EditorSettings]):
 
     def phases(self, rows: int) -> list[Phase]:
         settings, balance = self.settings, self.sizes.mean() / self.sizes
-        epochs = settings.epochs or scaled_epochs(rows, at_100k=5, most=16)
+        epochs = settings.epochs or scaled_epochs(rows, at_100k=5, most=12)
         self.infiller.dropout = (
             min(0.35, 0.03 * epochs) if settings.dropout is None else settings.dropout
         )
@@ -163,7 +163,7 @@ class Editor(Method[EditorSettings]):
         locked = locked | ~(self.writable[batch.ids] | (batch.ids == UNKNOWN))
         panel, batch = self._panel(batch)
         # The less data, the less the small networks know, and the more the critic has to read.
-        breadth = self.settings.breadth or (3 if self.critic and self.sizes.sum() < 10_000 else 1)
+        breadth = self.settings.breadth or (2 if self.critic and self.sizes.sum() < 10_000 else 1)
         search = Search(Moves(panel, self.rarity, self._banned(), breadth), batch, locked, strength)
         return [
             [
@@ -192,5 +192,12 @@ class Editor(Method[EditorSettings]):
             batch = replace(batch, ids=torch.tensor(ids, device=self.device))
         guides = [self.guide, self.marker]
         return Panel(
-            self.settings, self.evidence, guides, self.infiller, self.critic, self.marks, list(strangers)
+            self.settings,
+            self.evidence,
+            guides,
+            self.infiller,
+            self.critic,
+            self.lean,
+            self.marks,
+            list(strangers),
         ), batch

@@ -1,4 +1,4 @@
-"""The most promising single edits of each draft, and what they cost in content."""
+"""The most promising single edits of each draft."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,12 @@ from raytst.methods.editor.draft import WRITTEN, Draft
 from raytst.methods.editor.fills import Fills, Gaps, best_fills, standing_fills
 from raytst.methods.editor.infiller import spliced
 from raytst.methods.editor.panel import Panel
+from raytst.methods.editor.prices import Prices
 from raytst.networks.batch import Batch, pad
 
 _SUSPECTS = 3  # words of a draft around which gaps are opened
-_SHORTLIST = 14  # edits of a draft that the language model and the guides then read
+_SHORTLIST = 10  # edits of a draft that the language model and the guides then read
 _FROM_ONE_GAP = 4  # of those
-_PUNCTUATION = 10.0  # cost of removing a mark, which shapes the sentence and has no style
 _PULL = 0.7  # how much a word's own evidence for the target counts in proposing it
 
 
@@ -36,11 +36,10 @@ class Moves:
         weights: Tensor,
     ) -> Iterator[Draft]:
         """`batch` holds the drafts, `locked` their sources' locks, `weights` their doubt's."""
-        panel, settings = self.panel, self.panel.settings
-        ids, targets = batch.ids, batch.styles
+        panel, ids, targets = self.panel, batch.ids, batch.styles
         attention = pad([draft.attention for draft in drafts], np.float32).to(ids.device)
-        against = panel.against(ids, batch.lengths, targets)
-        suspicion = against + 3 * attention * (against > -0.5)
+        foreign = panel.glance(ids, batch.lengths, targets).foreign
+        suspicion = foreign + (3 if panel.critic else 1.5) * attention * (foreign > -0.05)
         suspicion = suspicion.masked_fill(panel.is_mark(ids), -torch.inf)
         found = [
             (row, *gap)
@@ -54,24 +53,14 @@ class Moves:
         *places, suspect = torch.tensor(found, device=ids.device).T
         gaps = Gaps(*places)
 
-        # Content is what a word says besides its style: rare words say more.
-        styled = torch.sigmoid(2 * (suspicion - 2))
-        content = settings.content_weight * self.rarity[panel.known(ids)] * (1 - styled)
-        content = content.masked_fill(panel.is_mark(ids), _PUNCTUATION)
-        running = torch.nn.functional.pad((settings.remove_cost + content).cumsum(1), (1, 0))
-        removal = running[gaps.row, gaps.end] - running[gaps.row, gaps.start]
-        kinship = panel.kinship(ids[gaps.row, suspect]).clamp(0, 0.6)
-        kinship *= settings.kinship_weight * (gaps.end > gaps.start)[:, None]
-
-        fills, fluency = self._fills(batch, gaps, kinship, ids[gaps.row, suspect])
+        prices = Prices.of(panel, self.rarity, batch, gaps, suspect, suspicion)
+        fills, fluency = self._fills(batch, gaps, prices.kinship, ids[gaps.row, suspect])
         row, start, end = (values[fills.gap] for values in gaps)
-        written = torch.arange(settings.span, device=ids.device) < fills.count[:, None]
-        cost = settings.edit_cost + removal[fills.gap] + settings.write_cost * fills.count
-        cost -= (kinship[fills.gap[:, None], fills.words] * written).amax(1)
+        cost = prices.total(fills)
         results, lengths = spliced(
             ids[row], batch.lengths[row], start, end, fills.words, fills.count
         )
-        doubt, left_over = panel.glance(results, lengths, targets[row])
+        doubt, left_over, _ = panel.glance(results, lengths, targets[row])
         promise = fluency - cost - weights[row] * (doubt / 2 + left_over)
 
         # A fill that starts or ends as the gap did is a smaller edit in disguise.

@@ -18,8 +18,19 @@ from raytst.networks.classifier import Classifier
 from raytst.networks.layers import masked_softmax
 from raytst.text.vocabulary import UNKNOWN
 
-_TRACE = 1.0  # evidence against the target that a word may hold without counting as left over
+_BENEFIT = 0.3  # evidence for the target that a word needs before its counts are overlooked
 _CRITIC_SHARE = 0.6  # of the vote on style, where there is a critic
+
+
+def is_styled(foreign: Tensor) -> Tensor:
+    """From 0 to 1: whether a word that is so far of another style is one of its style words."""
+    return torch.sigmoid(4 * (foreign - 1.8))
+
+
+class Glance(NamedTuple):
+    doubt: Tensor  # [batch]
+    left_over: Tensor  # [batch]: the weight of the words that are still of another style
+    foreign: Tensor  # [batch, time]: how far each word is
 
 
 class Verdict(NamedTuple):
@@ -37,6 +48,7 @@ class Panel:
     guides: Sequence[Classifier]
     infiller: Infiller
     critic: Critic | None
+    lean: Tensor  # [styles, words]
     marks: Tensor  # [words], true for punctuation
     strangers: Sequence[str]
 
@@ -70,20 +82,24 @@ class Panel:
         centre, written = self._written
         return (normalize(self.vectors(ids) - centre, dim=-1) @ written.T).float()
 
-    def against(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> Tensor:
-        """Each token's evidence against the target: [batch, time]."""
-        return -lead(self.evidence(self.known(ids), lengths), targets)
+    def glance(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> Glance:
+        """By the n-grams, which is nearly free.
 
-    def glance(self, ids: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The n-grams' doubt, and the weight of what is left in the old style. Nearly free."""
-        evidence = self.evidence(self.known(ids), lengths)
-        left_over = ((-lead(evidence, targets) - _TRACE).relu() * ~self.is_mark(ids)).sum(1)
-        return self._doubt(evidence.sum(1), targets), self.settings.leftover_weight * left_over
+        A word is of another style if both its place in the sentence and its counts say so. The
+        first alone misses a word that another makes redundant, and the second a negated one.
+        """
+        ids = self.known(ids)
+        evidence, real = self.evidence(ids, lengths), within(lengths, ids.size(1))
+        against = -lead(evidence, targets)
+        leaning = (-lead(self.lean.T[ids], targets)).relu()
+        foreign = ((against + _BENEFIT).relu() * leaning).sqrt() * (real & ~self.marks[ids])
+        left_over = self.settings.leftover_weight * (is_styled(foreign) * (foreign > 0)).sum(1)
+        return Glance(self._doubt(evidence.sum(1), targets), left_over, foreign + against / 8)
 
     def read(self, batch: Batch) -> Verdict:
         """By the small networks."""
         ids, lengths, targets = self.known(batch.ids), batch.lengths, batch.styles
-        doubt, left_over = self.glance(ids, lengths, targets)
+        doubt, left_over, _ = self.glance(ids, lengths, targets)
         readings = [guide(ids, lengths) for guide in self.guides]
         recurrent = torch.stack([self._doubt(r.logits, targets) for r in readings]).mean(0)
         share = 1 - _CRITIC_SHARE * bool(self.critic)

@@ -70,7 +70,7 @@ class Search:
             return self.score(draft) + _HOPE * self.weights[row] * draft.doubt
 
         best = max(map(self.score, self.judged[row]))
-        bar = best + self.settings.edit_cost
+        bar = best + self.settings.edit_cost * 0.6
         open_ = [d for d in self.judged[row] if not d.expanded and prospect(d) > bar]
         open_.sort(key=lambda draft: self.score(draft) + prospect(draft), reverse=True)
         return open_[: max(1, round(self.moves.breadth**0.5))]

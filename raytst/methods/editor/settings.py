@@ -16,17 +16,19 @@ class EditorSettings(Settings):
     output_words: int = Field(4000, ge=10, description="Rarer words are never written")
     learning_rate: float = Field(4e-3, gt=0, description="Peak learning rate of the infiller")
 
-    style_weight: float = Field(3.0, gt=0, description="Weight of the guides' doubt")
+    style_weight: float = Field(4.5, gt=0, description="Weight of the guides' doubt")
     margin: float = Field(3.0, ge=0, description="Log-odds at which a guide is half satisfied")
     leftover_weight: float = Field(1.0, ge=0, description="Weight of words left in the old style")
-    edit_cost: float = Field(3.0, ge=0, description="Cost of each place that is edited")
-    remove_cost: float = Field(3.0, ge=0, description="Cost of each word removed")
-    write_cost: float = Field(0.0, description="Cost of each word written")
-    content_weight: float = Field(1.0, ge=0, description="Weight of the content that is removed")
-    kinship_weight: float = Field(
-        8.0, ge=0, description="Reward for a word like the one it replaces"
+    edit_cost: float = Field(11.0, ge=0, description="Cost of each place that is edited")
+    remove_cost: float = Field(6.0, ge=0, description="Cost of each word removed")
+    write_cost: float = Field(1.0, description="Cost of each word written")
+    content_weight: float = Field(
+        0.7, ge=0, description="Weight of the content that is lost or made up"
     )
-    oddness_weight: float = Field(1.0, ge=0, description="Weight of the encoder's sense of oddness")
+    kinship_weight: float = Field(
+        10.0, ge=0, description="Reward for a word like the one it replaces"
+    )
+    oddness_weight: float = Field(3.0, ge=0, description="Weight of the encoder's sense of oddness")
     span: int = Field(3, ge=1, le=8, description="Most words that one edit removes, or writes")
     rounds: int = Field(5, ge=1, le=32, description="Most edits to a sentence")
     breadth: float | None = Field(

@@ -148,22 +148,34 @@ class Racoln(Method[RacolnSettings]):
     ) -> tuple[Prediction, Tensor, Tensor]:
         """The greedy transfer's distributions, words and lengths.
 
-        The words are found without gradients. One more pass over them then gives the same
-        distributions as step-by-step decoding would, with gradients, at less cost.
+        The words and their logits are found without gradients. One more pass over them then
+        gives the gradients that step-by-step decoding would, at less cost.
         """
+        steps = batch.ids.size(1) + _EXTRA_STEPS
+        ones = self.embedding.weight.new_ones(len(batch), steps, self.settings.embedding)
+        kept = dropout(ones, self.dropout, self.training)  # both passes must drop the same units
         with torch.no_grad():
-            step = self._stepper(source, targets)
-            words = [torch.full_like(targets, BEGIN)]
-            for position in range(batch.ids.size(1) + _EXTRA_STEPS):
-                best = step(words[-1]).best(source)
+            step = self._stepper(source, targets, kept)
+            words, logits = [torch.full_like(targets, BEGIN)], []
+            for position in range(steps):
+                prediction = step(words[-1])
+                best = prediction.best(source)
                 if position < batch.ids.size(1):
                     best = torch.where(position < batch.offsets, batch.ids[:, position], best)
                 words.append(best)
+                logits.append(prediction.logits)
             written = torch.stack(words, 1)
             lengths = (written[:, 1:] != END).cumprod(1).sum(1).maximum(batch.offsets + 1)
             lengths = lengths.minimum(batch.lengths + _EXTRA_STEPS)
         torch.clear_autocast_cache()  # older torch cached those weights without their gradients
-        return self.predict(source, targets, written[:, :-1]), written[:, 1:], lengths
+        embedded, style = (
+            self.embedding(written[:, :-1]) * kept,
+            self.stylizer(source.content, targets),
+        )
+        prediction, _ = self.decoder(
+            embedded, source, style, self.embedding.weight, known=torch.cat(logits, 1)
+        )
+        return prediction, written[:, 1:], lengths
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """Eq. 13-17."""
@@ -194,15 +206,20 @@ class Racoln(Method[RacolnSettings]):
             "style": Loss(style, rows, settings.lambda_style),
         }
 
-    def _stepper(self, source: Source, styles: Tensor) -> Callable[[Tensor], Prediction]:
+    def _stepper(
+        self, source: Source, styles: Tensor, kept: Tensor | None = None
+    ) -> Callable[[Tensor], Prediction]:
         style = self.stylizer(source.content, styles)
         state, position = None, 0
 
         def step(last: Tensor) -> Prediction:
             nonlocal state, position
+            embedded = self.embedding(last[:, None]) * (
+                1 if kept is None else kept[:, position, None]
+            )
             prediction: Prediction
             prediction, state = self.decoder(
-                self.embedding(last[:, None]), source, style, self.embedding.weight, state, position
+                embedded, source, style, self.embedding.weight, state, position
             )
             position += 1
             return prediction

@@ -10,8 +10,7 @@ from raytst.methods.racoln.settings import RacolnSettings
 from raytst.networks.batch import within
 from raytst.networks.gru import Gru
 from raytst.networks.layers import Recurrent, masked_softmax
-from raytst.networks.products import linear
-from raytst.networks.words import nats
+from raytst.networks.words import logits_of, nats
 
 _REACH = 6  # distances beyond this share one attention bias
 
@@ -141,16 +140,21 @@ class Decoder(nn.Module):
         table: Tensor,
         state: Tensor | None = None,
         position: int = 0,
+        known: Tensor | None = None,
     ) -> tuple[Prediction, Tensor]:
-        """Read some steps, from `state` if given. Returns what follows each, and the new state."""
+        """Read some steps, from `state` if given. Returns what follows each, and the new state.
+
+        `known` are these steps' logits, where an earlier pass has found them.
+        """
         if state is None:
             state = torch.cat([source.content, style], -1)
         if not isinstance(self.output, Pointer):
             states = self.recurrent.read(embedded, state)
-            return Prediction(self.output(states.contiguous())), states[:, -1]
+            logits = logits_of(states.contiguous(), self.output.weight, self.output.bias, known)
+            return Prediction(logits), states[:, -1]
         style = style[:, None].expand(-1, embedded.size(1), -1)
         states = self.recurrent.read(torch.cat([embedded, style], -1), state).contiguous()
-        return self.output(states, source, style, table, position), states[:, -1]
+        return self.output(states, source, style, table, position, known), states[:, -1]
 
 
 class Pointer(nn.Module):
@@ -167,7 +171,13 @@ class Pointer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(min(words, settings.output_words)))
 
     def forward(
-        self, states: Tensor, source: Source, style: Tensor, table: Tensor, position: int
+        self,
+        states: Tensor,
+        source: Source,
+        style: Tensor,
+        table: Tensor,
+        position: int,
+        known: Tensor | None,
     ) -> Prediction:
         steps, time = states.size(1), source.states.size(1)
         now = torch.arange(position, position + steps, device=states.device)
@@ -178,4 +188,6 @@ class Pointer(nn.Module):
         mixed = self.mix(torch.cat([states, attention @ source.states, style], -1)).relu()
         # Reverse attention holds here too: the more style a word has, the less it can be copied.
         copied = self.gate(mixed).float().sigmoid() * attention * (1 - source.attention[:, None])
-        return Prediction(linear(self.output(mixed), table[: len(self.bias)], self.bias), copied)
+        return Prediction(
+            logits_of(self.output(mixed), table[: len(self.bias)], self.bias, known), copied
+        )
