@@ -1,14 +1,17 @@
 """Run the experiments behind docs/results.md, and keep their scores as JSON.
 
-    python benchmarks/experiments.py CORPORA PUBLISHED [NAME]... [--out runs/results]
+    python benchmarks/experiments.py CORPORA PUBLISHED [NAME]... [--yardstick FILE]
 
-CORPORA holds the folders yelp, amazon, imdb, snli and emotion. PUBLISHED/CORPUS/SYSTEM.STYLE are
-other systems' outputs. Finished experiments are skipped, and interrupted ones resume. Then
-benchmarks/results.py writes the page.
+CORPORA holds the folders yelp, amazon, imdb, snli, emotion and detox.
+PUBLISHED/CORPUS/SYSTEM.STYLE are other systems' outputs. Runs go to --out, and scores to
+benchmarks/scores. An experiment that has its scores is skipped unless it is named, and an
+interrupted one resumes. Then benchmarks/results.py writes the page.
 """
 
 import argparse
 import json
+import random
+import shutil
 import subprocess
 import sys
 import time
@@ -25,6 +28,19 @@ from raytst.storage import Location
 
 PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}}
 SHORT, SHORTEST = 0.3, 0.15  # shares of the default schedule
+SCORES = Path(__file__).parent / "scores"
+ENCODER = {"encoder": "distilbert/distilbert-base-uncased"}
+KEPT = (
+    "system",
+    "accuracy",
+    "self_bleu",
+    "sentence_self_bleu",
+    "ref_bleu",
+    "g_score",
+    "perplexity",
+    "joint",
+    "copies",
+)
 
 
 @dataclass(frozen=True)
@@ -33,11 +49,20 @@ class Experiment:
     models: dict[str, dict[str, Any]]  # a name starts with its method; the values are settings
     budget: float = 1.0
     reading: dict[str, Any] = field(default_factory=dict)
+    rows: int | None = None  # how many of the training rows, if not all
+    scored: bool = True  # or else a later step scores it
 
 
 EXPERIMENTS = {
-    "yelp-samlm": Experiment("yelp", {"samlm": {}}),
-    "yelp-racoln": Experiment("yelp", {"racoln": {}}),
+    "yelp-samlm": Experiment("yelp", {"samlm": {}}, scored=False),
+    "yelp-racoln": Experiment("yelp", {"racoln": {}}, scored=False),
+    "yelp-editor": Experiment("yelp", {"editor": {}}, scored=False),
+    "yelp-editor-20000": Experiment("yelp", {"editor": {}}, rows=20_000, scored=False),
+    "yelp-editor-2000": Experiment("yelp", {"editor": {}}, rows=2000, scored=False),
+    "yelp-editor-2000-distilbert": Experiment("yelp", {"editor": ENCODER}, rows=2000, scored=False),
+    "detox-editor": Experiment("detox", {"editor": {}}, scored=False),
+    "amazon-editor": Experiment("amazon", {"editor": {}}, SHORT),
+    "imdb-editor": Experiment("imdb", {"editor": {}}, SHORT),
     "amazon": Experiment("amazon", {"samlm": {}, "racoln": {}}, SHORT),
     "imdb": Experiment("imdb", {"samlm": {}, "racoln": {}}, SHORT),
     "emotion": Experiment("emotion", {"samlm": {}}, SHORT),
@@ -71,26 +96,67 @@ EXPERIMENTS = {
 }
 
 
+# Each step's corpus, the yardstick's flags, and the runs that it scores.
+YARDSTICKS = {
+    "yardstick-papers": ("yelp", ["--neural"], ["yelp-samlm", "yelp-racoln"]),
+    "yardstick-editor": ("yelp", ["--neural"], ["yelp-editor"]),
+    "yardstick-learning": (
+        "yelp",
+        ["--neural"],
+        ["yelp-editor-2000", "yelp-editor-2000-distilbert", "yelp-editor-20000"],
+    ),
+    "yardstick-detox": ("detox", ["--from", "toxic"], ["detox-editor"]),
+}
+
+
+def brief(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    judge = rows[0]["signature"]["judge_test_accuracy"]
+    rows = [{key: row[key] for key in KEPT} | {"system": Path(row["system"]).name} for row in rows]
+    return {"judge": judge, "rows": rows}
+
+
+def smaller(corpus: Path, rows: int, out: Path) -> Path:
+    """A copy with a seeded sample of the training rows, as many of each style."""
+    copy, files = out / f"{corpus.name}-{rows}", sorted(corpus.glob("train.*"))
+    shutil.copytree(corpus, copy, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for file in files:
+        lines = random.Random(0).sample(file.read_text().splitlines(), rows // len(files))
+        (copy / file.name).write_text("".join(f"{line}\n" for line in lines))
+    return copy
+
+
 def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> dict[str, Any]:
     experiment = EXPERIMENTS[name]
+    path = corpora / experiment.corpus
     flags = dict.fromkeys(("text_column", "style_column", "context_column", "styles"))
-    corpus = open_corpus(corpora / experiment.corpus, **flags | experiment.reading)
+    started = time.monotonic()
+    source = smaller(path, experiment.rows, out) if experiment.rows else path
+    corpus = open_corpus(source, **flags | experiment.reading)
     models = {}
     for model, changes in experiment.models.items():
         method = model.partition("-")[0]
         values = implied_by(corpus) | changes | {"budget": experiment.budget}
         models[model] = method, settings_for(method, "fast", values)
-    started = time.monotonic()
     pipeline.train(corpus, Run(Location.of(out / name)), models, workers, resume=True)
-    minutes = (time.monotonic() - started) / 60
+    result = {"budget": experiment.budget, "minutes": round((time.monotonic() - started) / 60, 1)}
     folders = [out / name / (model if len(models) > 1 else "") for model in models]
-    rows = raytst.evaluate(
-        corpora / experiment.corpus, folders, baselines=True, **experiment.reading
-    )
+    if not experiment.scored:
+        return result | {"dev": raytst.load(folders[0]).info["dev"]}
+    rows = raytst.evaluate(path, folders, baselines=True, **experiment.reading)
     for row, model in zip(rows, models, strict=False):
         row["system"] = model
-    dev = raytst.load(folders[0]).info["dev"]
-    return {"budget": experiment.budget, "minutes": round(minutes, 1), "rows": rows, "dev": dev}
+    return result | brief(rows)
+
+
+def rewritten(corpus: Path, run: Path, strength: float = 0.5) -> Path:
+    """The prefix of a two-style model's rewrites of the test set, which are written once."""
+    prefix, rewriter = run / f"{run.name}-{round(100 * strength)}", raytst.load(run)
+    for style, target in zip(rewriter.styles, reversed(rewriter.styles), strict=True):
+        if not (file := prefix.with_suffix(f".{style}")).exists():
+            sources = (corpus / f"test.{style}").read_text().splitlines()
+            rewrites = rewriter.transfer(sources, target, strength=strength)
+            file.write_text("".join(f"{rewrite.text}\n" for rewrite in rewrites))
+    return prefix
 
 
 def study_masking(corpora: Path, out: Path) -> dict[str, Any]:
@@ -100,42 +166,49 @@ def study_masking(corpora: Path, out: Path) -> dict[str, Any]:
 
 
 def score_published(corpus: str, corpora: Path, published: Path, out: Path) -> dict[str, Any]:
-    """On Yelp our two models come first, so that the paired tests are against SA-MLM."""
     systems = sorted({file.with_suffix("") for file in (published / corpus).iterdir()})
-    ours = [out / "yelp-samlm", out / "yelp-racoln"] if corpus == "yelp" else []
+    runs = ["yelp-editor", "yelp-samlm", "yelp-racoln"] if corpus == "yelp" else []
+    ours = [rewritten(corpora / corpus, out / run) for run in runs]
     rows = raytst.evaluate(corpora / corpus, [*ours, *systems], baselines=True)
-    for row in rows:
-        row["system"] = Path(row["system"]).name
-    return {"rows": rows}
+    for row, run in zip(rows, runs, strict=False):
+        row["system"] = run.replace("yelp-", "raytst ")
+    return brief(rows)
+
+
+def score_strengths(corpora: Path, out: Path) -> dict[str, Any]:
+    strengths = [0, 0.25, 0.5, 0.75, 1]
+    systems = [rewritten(corpora / "yelp", out / "yelp-editor", s) for s in strengths]
+    rows = raytst.evaluate(corpora / "yelp", systems)
+    return brief([row | {"system": str(s)} for row, s in zip(rows, strengths, strict=True)])
 
 
 def score_table_12(corpora: Path, published: Path, out: Path) -> dict[str, Any]:
-    systems = [out / "yelp-samlm", out / "yelp-racoln", published / "yelp" / "dirr"]
+    systems = {
+        m: rewritten(corpora / "yelp", out / f"yelp-{m}") for m in ("samlm", "racoln", "editor")
+    }
+    systems["dirr"] = published / "yelp" / "dirr"
     metrics = ["overlap", "meteor", "embedding", "naturalness"]
-    rows = raytst.evaluate(corpora / "yelp", systems, metrics=metrics)
-    return {"rows": [row | {"system": Path(row["system"]).name} for row in rows]}
+    rows = raytst.evaluate(corpora / "yelp", list(systems.values()), metrics=metrics)
+    numbers = ({k: v for k, v in row.items() if isinstance(v, float)} for row in rows)
+    return {"rows": [row | {"system": name} for row, name in zip(numbers, systems, strict=True)]}
 
 
-def measure_by_yardstick(script: Path, corpora: Path, out: Path, run: str) -> dict[str, Any]:
-    """Write a Yelp model's test rewrites, and score them with judges from outside raytst."""
-    rewriter = raytst.load(out / run)
-    for style, target in zip(rewriter.styles, reversed(rewriter.styles), strict=True):
-        sources = (corpora / "yelp" / f"test.{style}").read_text().splitlines()
-        lines = (rewrite.text + "\n" for rewrite in rewriter.transfer(sources, target))
-        (out / f"{run}.{style}").write_text("".join(lines))
-    command = [sys.executable, script, corpora / "yelp", out / run, "--neural"]
-    return json.loads(subprocess.check_output(command))
+def measure_by_yardstick(name: str, script: Path, corpora: Path, out: Path) -> dict[str, Any]:
+    """Score test rewrites with judges from outside raytst."""
+    corpus, flags, runs = YARDSTICKS[name]
+    systems = [rewritten(corpora / corpus, out / run) for run in runs]
+    lines = subprocess.check_output([sys.executable, script, corpora / corpus, *systems, *flags])
+    return dict(zip(runs, map(json.loads, lines.splitlines()), strict=True))
 
 
 def sweep(corpora: Path, out: Path) -> dict[str, Any]:
     started = time.monotonic()
-    trained = raytst.sweep(corpora / "yelp", out / "yelp-sweep", trial_budget=SHORTEST, resume=True)
+    trained = raytst.sweep(corpora / "yelp", out / "yelp-sweep", trial_budget=0.1, resume=True)
     return {
         "minutes": round((time.monotonic() - started) / 60, 1),
         "trials": trained.trials,
         "dev": trained.dev,
-        "rows": json.loads((out / "yelp-sweep" / "scores.json").read_text()),
-    }
+    } | brief(json.loads((out / "yelp-sweep" / "scores.json").read_text()))
 
 
 def main() -> None:
@@ -144,6 +217,7 @@ def main() -> None:
     parser.add_argument("published", type=Path)
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--out", type=Path, default=Path("runs/results"))
+    parser.add_argument("--scores", type=Path, default=SCORES)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--yardstick", type=Path, help="the path of yardstick.py")
     args = parser.parse_args()
@@ -158,13 +232,13 @@ def main() -> None:
         steps[f"published-{corpus}"] = lambda c=corpus: score_published(c, corpora, published, out)
     steps["table-12"] = lambda: score_table_12(corpora, published, out)
     steps["yelp-sweep"] = lambda: sweep(corpora, out)
-    for run in ("yelp-samlm", "yelp-racoln", "yelp-sweep") if args.yardstick else ():
-        steps[f"yardstick-{run}"] = lambda r=run: measure_by_yardstick(
-            args.yardstick, corpora, out, r
-        )
-    for name in args.names or steps:
-        if not (file := out / f"{name}.json").exists():
-            file.write_text(json.dumps(steps[name](), indent=1))
+    steps["strengths"] = lambda: score_strengths(corpora, out)
+    for name in YARDSTICKS if args.yardstick else ():
+        steps[name] = lambda name=name: measure_by_yardstick(name, args.yardstick, corpora, out)
+    for name in args.names or [
+        name for name in steps if not (args.scores / f"{name}.json").exists()
+    ]:
+        (args.scores / f"{name}.json").write_text(json.dumps(steps[name]()) + "\n")
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ def write_encoder(folder):
     return str(folder)
 
 
+@torch.no_grad()
 def marked(model, rows=TRAIN):
     data = examples(rows)
     batch = data.batch(np.arange(len(data)))

@@ -41,13 +41,15 @@ class Batch:
         return len(self.ids)
 
     def __getitem__(self, rows: Tensor) -> "Batch":
-        chosen = {name: tensor[rows] for name, tensor in self._tensors()}
+        chosen: dict[str, Any] = {name: tensor[rows] for name, tensor in self._tensors()}
         return replace(self, words=(), **chosen)
 
     def to(self, device: torch.device) -> "Batch":
         if device.type == "cpu":
             return self
-        moved = {n: t.pin_memory().to(device, non_blocking=True) for n, t in self._tensors()}
+        moved: dict[str, Any] = {
+            n: t.pin_memory().to(device, non_blocking=True) for n, t in self._tensors()
+        }
         return replace(self, **moved)
 
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:

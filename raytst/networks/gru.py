@@ -14,6 +14,11 @@ from raytst.networks.products import linear
 class Gru(nn.GRU):
     """One layer in one direction, with the weights and the results of `nn.GRU`."""
 
+    weight_ih_l0: Tensor
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__(inputs, width, batch_first=True)
 

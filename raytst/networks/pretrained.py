@@ -58,7 +58,10 @@ class PretrainedEncoder(nn.Module):
         card = json.loads(files[CONFIG])
         # Dropout costs a CPU a third of a step, and so short a fine-tuning does not need it.
         config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
-        self.model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config))
+        self.model = transformers.AutoModel.from_config(
+            transformers.AutoConfig.for_model(**config),
+            attn_implementation="eager",  # the others read the mask on the host
+        )
         self.model.pooler = None
         self.model.get_input_embeddings().requires_grad_(False)
         self.width: int = self.model.config.hidden_size

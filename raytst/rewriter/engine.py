@@ -36,7 +36,7 @@ class Rewrite:
     alternatives: "list[Rewrite] | None" = None  # the next best, where `n_best` is over 1
 
     def to_dict(self) -> dict[str, Any]:
-        values = vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
+        values: dict[str, Any] = vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
         if (others := values.pop("alternatives")) is not None:
             values["alternatives"] = [other.to_dict() for other in others]
         return values

@@ -21,7 +21,7 @@ class Gaps(NamedTuple):
 class Fills(NamedTuple):
     gap: Tensor  # [fills]
     words: Tensor  # [fills, span]
-    count: Tensor  # [fills], how many of `words` there are
+    size: Tensor  # [fills], how many of `words` there are
     log_probability: Tensor  # [fills]
 
 

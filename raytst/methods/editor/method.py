@@ -111,11 +111,12 @@ class Editor(Method[EditorSettings]):
             decay=settings.decay,
             weight_decay=0.05,
         )
+        enough = max(200, math.ceil(5 * rows / 2048))  # it takes seconds, so no budget shortens it
         weigh = Phase(
             "weigh n-grams",
             partial(self.evidence.losses, balance, rows),
             list(self.evidence.parameters()),
-            steps=min(max(200, math.ceil(5 * rows / 2048)), settings.max_steps or math.inf),
+            steps=min(enough, settings.max_steps or enough),
             batch_size=min(2048, rows),
             learning_rate=0.06,
             validations=0,

@@ -49,6 +49,6 @@ class Prices(NamedTuple):
         return cls(opening, writing, kinship * apt * due[:, None])
 
     def total(self, fills: Fills) -> Tensor:
-        at, written = (fills.gap[:, None], fills.words), within(fills.count, fills.words.size(1))
+        at, written = (fills.gap[:, None], fills.words), within(fills.size, fills.words.size(1))
         reward = (self.kinship[at] * written).amax(1)
         return self.opening[fills.gap] + (self.writing[at] * written).sum(1) - reward
