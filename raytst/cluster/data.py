@@ -22,9 +22,9 @@ def read_shards(folder: Location) -> ray.data.Dataset:
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     files = shards.shards_of(folder)
-    return ray.data.read_parquet(
-        [file.path for file in files], filesystem=folder.filesystem, override_num_blocks=len(files)
-    )
+    # `read_parquet` would pack small files into one task, and leave the other CPUs idle.
+    numbers = ray.data.range(len(files), override_num_blocks=len(files))
+    return map_tables(numbers, shards.read_numbered, fn_args=[files])
 
 
 def write_shards(dataset: ray.data.Dataset, folder: Location) -> None:

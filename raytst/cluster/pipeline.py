@@ -16,7 +16,7 @@ from raytst.corpus.corpus import Corpus
 from raytst.evaluation.scores import collapses
 from raytst.methods.settings import Settings
 from raytst.runs.folder import Run
-from raytst.runs.jobs import Job
+from raytst.runs.jobs import Job, check_encoder
 from raytst.runs.plan import Plan
 from raytst.runs.shards import write_rows
 from raytst.runs.study import study_plans, write_study
@@ -67,6 +67,8 @@ def train(
         Job(Plan(run, *model), run.folder / name if len(models) > 1 else run.folder)
         for name, model in models.items()
     ]
+    for job in jobs:
+        check_encoder(job.plan)
     with working_on(run, corpus, request, resume, address, workers) as (capacity, workers):
         train_jobs(jobs, capacity, workers)
         if not is_model(run.model):

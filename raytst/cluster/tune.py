@@ -26,7 +26,7 @@ from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.judges import JudgeData, corpus_judges
 from raytst.runs.folder import METRICS, Run
-from raytst.runs.jobs import STOP, Job, read_history, tidy
+from raytst.runs.jobs import STOP, Job, check_encoder, read_history, tidy
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
 from raytst.runs.plan import Plan
 from raytst.runs.search import Clock, Search, Space
@@ -50,10 +50,13 @@ def sweep(
     address: str | None,
 ) -> list[Trial]:
     ledger = Ledger(run)
+    plans = [Plan(run, space.method, space.base) for space in search.spaces]
+    for plan in plans:
+        check_encoder(plan)
     session = working_on(run, corpus, search.request(), resume, address, workers)
     with session as (capacity, final_workers):
         if not is_model(run.model):
-            prepare([Plan(run, space.method, space.base) for space in search.spaces], capacity)
+            prepare(plans, capacity)
             if clock.end < math.inf:
                 corpus_judges(JudgeData(corpus), Protocol.judge)  # now, so the end is foreseeable
             each = workers or max(1, min(final_workers, capacity.slots() // search.trials))

@@ -15,7 +15,7 @@ class Settings(Checked):
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the weights and the batches")
     max_tokens: int = Field(64, ge=8, le=512, description="Longer text is taken in pieces")
     split_sentences: bool = Field(True, description="Rewrite each sentence of a text by itself")
-    min_count: int = Field(2, ge=1, description="Rarer words are unknown, and never edited")
+    min_count: int = Field(2, ge=1, description="Rarer words are unknown")
     max_words: int = Field(20_000, ge=10, description="Size limit of the vocabulary")
     classifier_width: int = Field(64, ge=4, description="Hidden size of the helper classifiers")
     classifier_epochs: float | None = Field(None, gt=0, description="Their epochs")

@@ -1,6 +1,6 @@
 """Requests in, Rewrites out: sentences, protection, attempts and edits around any method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -80,6 +80,7 @@ class _Sentence:
 @dataclass(frozen=True)
 class Engine:
     model: Method[Any]
+    before_batch: Callable[[], None] = lambda: None  # may raise, to give the work up
 
     def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
         found: list[list[dict[str, Any]]] = [[] for _ in requests]
@@ -196,6 +197,7 @@ class Engine:
             yield group, self._batch([(s, s.words) for s in group]), locked.to(self.model.device)
 
     def _batch(self, rows: Sequence[tuple[_Sentence, list[str]]]) -> Batch:
+        self.before_batch()
         encode = self.model.vocabulary.encode
         batch = Batch.of(
             [s.context + encode(spelt) for s, spelt in rows],

@@ -72,6 +72,13 @@ def build_language_model(plan: Plan) -> None:
     plan.language_model.build(make)
 
 
+def check_encoder(plan: Plan) -> None:
+    """Before a run is made for it, since that run would refuse the corrected setting."""
+    wanted = method_named(plan.method).pretrained(plan.settings)
+    if wanted and plan.encoder and not plan.encoder.done:
+        fetch_encoder(*wanted)
+
+
 def build_encoder(plan: Plan) -> None:
     def make(folder: Location) -> dict[str, Any]:
         assert wanted

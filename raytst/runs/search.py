@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from raytst.errors import UserError, unknown
@@ -86,7 +86,11 @@ class Search:
             spaces.append(
                 _space(name, chosen["preset"], {**implied, **shared, **sections[name], **flagged})
             )
-        return cls(spaces, trials, budget)
+        # Methods are ranked against each other, so all are scored on the same dev sentences.
+        same = {"dev_rows": max(space.base.dev_rows for space in spaces)}
+        return cls(
+            [replace(s, base=s.base.model_copy(update=same)) for s in spaces], trials, budget
+        )
 
     def request(self) -> dict[str, Any]:
         """What a resumed sweep must agree with. It may ask for more trials."""

@@ -41,6 +41,10 @@ def read_shard(file: Location) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
 
 
+def read_numbered(numbers: pa.Table, files: list[Location]) -> pa.Table:
+    return pa.concat_tables(read_shard(files[number]) for number in numbers["id"].to_pylist())
+
+
 def shards_of(folder: Location) -> list[Location]:
     return [file for file in folder.children() if file.name.endswith(".parquet")]
 

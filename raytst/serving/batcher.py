@@ -5,7 +5,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from raytst.errors import UserError
@@ -22,6 +22,10 @@ Answer = dict[str, Any]
 
 class Overloaded(Exception):
     pass
+
+
+class _Abandoned(Exception):
+    """Every caller of a batch has left, or run out of time."""
 
 
 @dataclass
@@ -87,7 +91,12 @@ class Batcher:
 
 def _answer(rewriter: Rewriter, calls: list[_Call]) -> list[Any]:
     """An answer or an exception for each call. If a batch fails, each call is tried alone."""
-    engine, model = rewriter._engine, rewriter.info["id"]
+
+    def still_wanted() -> None:
+        if all(call.answer.done() for call in calls):
+            raise _Abandoned
+
+    engine, model = replace(rewriter._engine, before_batch=still_wanted), rewriter.info["id"]
     try:
         for call in calls:
             for request in call.requests[:1]:
@@ -106,7 +115,7 @@ def _answer(rewriter: Rewriter, calls: list[_Call]) -> list[Any]:
     except Exception as error:
         if len(calls) > 1:
             return [_answer(rewriter, [call])[0] for call in calls]
-        if not isinstance(error, UserError):
+        if not isinstance(error, UserError | _Abandoned):
             # Only the type is logged, since the message might quote the user's text.
             logging.getLogger("ray.serve").error("The model raised %s", type(error).__name__)
         return [error]

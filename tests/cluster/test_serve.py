@@ -92,7 +92,7 @@ def test_different_requests_share_batches_and_match_the_library(client, models):
     rewriter = raytst.load(models("samlm"))
     bodies = [
         {"text": BAD, "to": "positive"},
-        {"text": "The soup was tasty.", "to": "negative", "strength": 1},
+        {"text": "The soup was tasty.", "to": "negative", "strength": 1, "n_best": 2},
         {"text": BAD, "to": "positive", "keep": ["rude"], "context": "At lunch."},
         {"text": BAD, "to": "sideways"},
     ] * 8
@@ -105,7 +105,8 @@ def test_different_requests_share_batches_and_match_the_library(client, models):
             continue
         options = {key: value for key, value in body.items() if key != "text"}
         expected = rewriter.transfer(body["text"], **options)[0].to_dict()
-        expected["score"] = pytest.approx(expected["score"], abs=2e-4)
+        for each in (expected, *expected.get("alternatives", ())):
+            each["score"] = pytest.approx(each["score"], abs=2e-4)
         assert answer.json() == {"results": [expected], "model": rewriter.info["id"]}
     assert metric(client, "raytst_batch_size_count") < metric(client, "raytst_batch_size_sum") == 24
     assert metric(client, "raytst_requests_total", route="/transfer", code="422") == 8

@@ -36,6 +36,11 @@ def test_a_config_changes_ranges_adds_settings_and_fixes_others(tmp_path):
     assert racoln.base.tau == 0.3
 
 
+def test_all_methods_are_scored_on_the_same_dev_sentences(tmp_path):
+    spaces = search(tmp_path, {}, ["editor", "samlm"]).spaces
+    assert [space.base.dev_rows for space in spaces] == [1000, 1000]
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [

@@ -106,6 +106,36 @@ def test_divergence_is_a_message_and_a_new_lambda_reuses_the_attributions(
     assert new.startswith("marks-")
 
 
+def test_the_editor_trains_from_an_encoders_folder_and_rewrites_on_actors(
+    run, toy_corpus, encoder, tmp_path, command
+):
+    out = with_stages_of(run, tmp_path / "run")
+    train = ["train", toy_corpus, "--method", "editor", "--out", out, "--resume", "--workers", 2]
+    settings = toys.SMALL["editor"] | {"encoder_rate": 5e-3, "encoder_epochs": 2, "dev_rows": 20}
+    settings |= {"seed": 3, "classifier_epochs": QUICK["classifier_epochs"], "breadth": 1}
+    command(*train, *flags(settings | {"encoder": encoder}))
+    assert raytst.load(out).info["dev"]["accuracy"] >= 80
+    transfer = [
+        "transfer",
+        out,
+        "--to",
+        "positive",
+        "--json",
+        "--n-best",
+        2,
+        "The waiter was rude.",
+    ]
+    (here,) = command(*transfer).json
+    assert len(here["alternatives"]) == 1
+    assert command(*transfer, "--workers", 1).json == [here]
+
+
+def test_a_wrong_encoder_is_refused_before_a_run_is_made(toy_corpus, tmp_path, command):
+    arguments = ["--method", "editor", "--set", f"encoder={toy_corpus}", "--out", tmp_path / "run"]
+    assert "cannot be loaded" in command("train", toy_corpus, *arguments, status=2).errors
+    assert not (tmp_path / "run").exists()
+
+
 def test_actors_rewrite_a_file_in_order(run, tmp_path, command, monkeypatch):
     monkeypatch.setattr(inputs, "CHUNK_ROWS", 600)
     lines = [f"{n} {row.text}" if n % 7 else "" for n, row in enumerate(toys.TRAIN * 3)]

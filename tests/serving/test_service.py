@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from raytst.errors import UserError
+from raytst.methods.samlm.method import Samlm
 from raytst.rewriter.engine import Engine
 from raytst.serving.app import Service
 from raytst.serving.config import ServeConfig
@@ -74,3 +75,23 @@ def test_a_replica_that_starts_on_a_broken_folder_takes_the_last_good_model(mode
     assert LiveModel(folder, Location.of(tmp_path / "spares")).rewriter.info == first.rewriter.info
     with pytest.raises(UserError, match=r"has no model\.json"):
         LiveModel(folder, Location.of(tmp_path / "none"))
+
+
+def test_the_model_gives_up_a_request_that_has_run_out_of_time(connect, monkeypatch):
+    real, refused, batches = Samlm.probabilities, threading.Event(), []
+
+    def probabilities(self, batch):
+        batches.append(len(batch))
+        refused.wait(60)
+        return real(self, batch)
+
+    async def scenario(client):
+        late = await post(client, "The soup was cold. " * 1000)
+        refused.set()
+        while (await post(client, "Fine.")).status_code != 200:
+            pass
+        return late
+
+    monkeypatch.setattr(Samlm, "probabilities", probabilities)
+    assert asyncio.run(scenario(connect(max_seconds=1))).status_code == 503
+    assert sum(size > 1 for size in batches) <= 1
