@@ -1,17 +1,17 @@
-"""Write docs/results.md from the scores that benchmarks/experiments.py has kept.
+"""Write docs/results.md from the scores that benchmarks/experiments.py has put in scores/.
 
-    python benchmarks/results.py [runs/results]
+    python benchmarks/results.py
 
 The page's words are in results.md.j2. Read them again whenever the figures change.
 """
 
 import json
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from matplotlib.figure import Figure
 
 from raytst.runs.ledger import changes
 
@@ -40,9 +40,29 @@ def scores(rows: Sequence[dict[str, Any]], keys: Sequence[str], paper: Any = Non
     return table(["System", *keys, *(["Paper"] if paper else [])], lines)
 
 
+def plot_strengths(curve: Sequence[dict[str, Any]], systems: Sequence[dict[str, Any]]) -> None:
+    figure = Figure((7, 4.4), layout="constrained")
+    axes = figure.subplots()
+    others = [r for r in systems if r["accuracy"] > 70 and r["system"] != "raytst editor"]
+    for rows, style, label in (
+        (curve, "o-", "editor, by strength"),
+        (others, "s", "other systems"),
+    ):
+        points = [(row["self_bleu"], row["accuracy"]) for row in rows]
+        axes.plot(*zip(*points, strict=True), style, markersize=4, label=label)
+        for row, point in zip(rows, points, strict=True):
+            axes.annotate(
+                row["system"], point, (0, 4), textcoords="offset points", size=7, ha="center"
+            )
+    axes.set(xlabel="self-BLEU", ylabel="accuracy")
+    axes.legend(loc="upper left", frameon=False)
+    figure.savefig(HERE.parent / "docs" / "images" / "strength.png", dpi=110)
+
+
 def main() -> None:
-    folder = Path(sys.argv[1] if sys.argv[1:] else "runs/results")
-    data = {file.stem: json.loads(file.read_text()) for file in folder.glob("*.json")}
+    data = {file.stem: json.loads(file.read_text()) for file in HERE.glob("scores/*.json")}
+    if "strengths" in data:
+        plot_strengths(data["strengths"]["rows"], data["published-yelp"]["rows"])
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=False, keep_trailing_newline=True
     )
