@@ -65,6 +65,16 @@ def test_goes_on_until_nothing_of_the_old_style_is_left(three_styles, source):
     assert three_styles.transfer(text, "plain")[0].text == wanted
 
 
+def test_the_margin_follows_how_clear_real_text_is_unless_it_is_set():
+    model, data = toys.untrained("editor"), toys.examples(toys.TRAIN)
+    assert model.margins.tolist() == [2, 2]
+    for name, spec in model.helper_specs(model.settings).items():
+        model.helpers[name].load_state_dict(toys.helper(spec).state_dict())
+    model.begin(data, {})
+    assert all(2 < margin <= 5 for margin in model.margins)
+    assert toys.untrained("editor", margin=7).margins.tolist() == [7, 7]
+
+
 def test_nothing_is_inserted_into_a_phrase_that_is_kept(three_styles):
     (result,) = three_styles.transfer("we like the coat", "rude", keep="the coat")
     assert "the coat" in result.text

@@ -17,7 +17,9 @@ class EditorSettings(Settings):
     learning_rate: float = Field(4e-3, gt=0, description="Peak learning rate of the infiller")
 
     style_weight: float = Field(4.5, gt=0, description="Weight of the guides' doubt")
-    margin: float = Field(3.0, ge=0, description="Log-odds at which a guide is half satisfied")
+    margin: float | None = Field(
+        None, ge=0, description="Log-odds at which a guide is half satisfied"
+    )
     leftover_weight: float = Field(1.0, ge=0, description="Weight of words left in the old style")
     edit_cost: float = Field(11.0, ge=0, description="Cost of each place that is edited")
     remove_cost: float = Field(6.0, ge=0, description="Cost of each word removed")
