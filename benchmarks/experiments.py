@@ -24,6 +24,7 @@ from raytst.api import implied_by, open_corpus
 from raytst.cluster import pipeline
 from raytst.methods import settings_for
 from raytst.runs.folder import Run
+from raytst.runs.ledger import Ledger
 from raytst.storage import Location
 
 PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}}
@@ -139,9 +140,9 @@ def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> 
         models[model] = method, settings_for(method, "fast", values)
     pipeline.train(corpus, Run(Location.of(out / name)), models, workers, resume=True)
     result = {"budget": experiment.budget, "minutes": round((time.monotonic() - started) / 60, 1)}
-    folders = [out / name / (model if len(models) > 1 else "") for model in models]
     if not experiment.scored:
-        return result | {"dev": raytst.load(folders[0]).info["dev"]}
+        return result
+    folders = [out / name / (model if len(models) > 1 else "") for model in models]
     rows = raytst.evaluate(path, folders, baselines=True, **experiment.reading)
     for row, model in zip(rows, models, strict=False):
         row["system"] = model
@@ -202,7 +203,8 @@ def measure_by_yardstick(name: str, script: Path, corpora: Path, out: Path) -> d
 
 
 def sweep(corpora: Path, out: Path) -> dict[str, Any]:
-    started = time.monotonic()
+    earlier = Ledger(Run(Location.of(out / "yelp-sweep"))).trials()  # if this resumes
+    started = time.monotonic() - sum(trial["seconds"] for trial in earlier)
     trained = raytst.sweep(corpora / "yelp", out / "yelp-sweep", trial_budget=0.1, resume=True)
     return {
         "minutes": round((time.monotonic() - started) / 60, 1),

@@ -59,8 +59,7 @@ class PretrainedEncoder(nn.Module):
         # Dropout costs a CPU a third of a step, and so short a fine-tuning does not need it.
         config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
         self.model = transformers.AutoModel.from_config(
-            transformers.AutoConfig.for_model(**config),
-            attn_implementation="eager",  # the others read the mask on the host
+            transformers.AutoConfig.for_model(**config), attn_implementation="eager"
         )
         self.model.pooler = None
         self.model.get_input_embeddings().requires_grad_(False)

@@ -19,6 +19,8 @@ from raytst.training.loop import Hooks, Loop
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 from raytst.training.precision import best_device
 
+_FEW_ROWS = 10_000
+
 
 def train_classifier(
     spec: ClassifierSpec,
@@ -28,13 +30,17 @@ def train_classifier(
     progress: Callable[[str, int, int], None] = Hooks.progress,
 ) -> tuple[Classifier, dict[str, float]]:
     """Returns the frozen classifier with the least dev loss, and its dev scores."""
-    model, scores = _train(spec, words, train, dev, progress)
-    if spec.two_sided:
-        lean = leanings(train, words).to(best_device())
-        if weakest_focus(model, train, lean) < ONE_SIDED:
-            model, scores = _train(spec, words, train, dev, progress, lean)
-            scores["steered"] = 1
-    return model, scores
+    fit = partial(_train, spec, words, train, dev, progress)
+    if not spec.two_sided:
+        return fit()
+    lean = leanings(train, words).to(best_device())
+    # Read from both sides, a word is known to its neighbours. With few rows, luck picks among them.
+    if not (spec.bidirectional and len(train) < _FEW_ROWS):
+        model, scores = fit()
+        if weakest_focus(model, train, lean) >= ONE_SIDED:
+            return model, scores
+    model, scores = fit(lean)
+    return model, scores | {"steered": 1}
 
 
 def _train(

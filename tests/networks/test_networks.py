@@ -144,3 +144,8 @@ def test_a_marker_that_attends_to_one_style_only_is_trained_again():
     plain = ClassifierSpec("lstm", False, 128, seed=0, lambda_con=10)
     assert weakest_focus(toys.helper(plain), data, lean) < ONE_SIDED
     assert weakest_focus(toys.helper(replace(plain, two_sided=True)), data, lean) > 0.6
+
+
+def test_with_few_rows_a_two_way_marker_attends_to_style_words_and_not_their_neighbours():
+    data, spec = toys.examples(toys.TRAIN), toys.untrained("racoln").marker.spec
+    assert weakest_focus(toys.helper(spec), data, leanings(data, len(toys.VOCABULARY))) > 0.8
