@@ -21,6 +21,7 @@ SETTLED = 0.7  # a sentence this likely to be in the target style is left alone
 CONVINCING = 0.9  # a rewrite less likely than this gets another attempt
 ESCALATION = 0.2  # the strength that each attempt adds
 MOST_BEST = 10  # rewrites of one text that can be asked for
+_TINY = 12  # sentences
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ class Engine:
 
     def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
         found: list[list[dict[str, Any]]] = [[] for _ in requests]
-        for group, batch, locked in self._batches(self._sentences(requests)):
+        sentences = self._sentences(requests)
+        for rows, batch, locked in self._batches(sentences):
+            group = [sentences[row] for row in rows]
             with torch.no_grad():
                 scores = self.model.scores(batch)
                 marked = self.model.marked(scores, batch, locked)
@@ -124,9 +127,12 @@ class Engine:
         ):
             sentence.best = source
         open_ = [s for s in sentences if s.chance < SETTLED and not all(s.locked)]
-        for attempt in range(self.model.settings.attempts):
-            self._attempt(open_, requests, ESCALATION * attempt)
-            open_ = [s for s in open_ if s.chance < CONVINCING]
+        left = range(self.model.settings.attempts)
+        while open_ and left:
+            # A tiny batch costs nearly as much as a small one, so the last few retry all at once.
+            count = len(left) if left[0] and len(left) * len(open_) <= _TINY else 1
+            self._attempt(open_, requests, left[:count])
+            open_, left = [s for s in open_ if s.chance < CONVINCING], left[count:]
 
         parts: list[list[_Sentence]] = [[] for _ in requests]
         for sentence in sentences:
@@ -134,29 +140,30 @@ class Engine:
         return [_with_alternatives(*pair) for pair in zip(requests, parts, strict=True)]
 
     def _attempt(
-        self, sentences: list[_Sentence], requests: Sequence[Request], extra: float
+        self, sentences: list[_Sentence], requests: Sequence[Request], attempts: range
     ) -> None:
         """Take a method's best if it is the first, or clearly nearer the target than the last."""
-        firsts, others = [], []
-        for group, batch, locked in self._batches(sentences):
-            asked = [requests[sentence.request] for sentence in group]
-            strength = torch.tensor(
-                [min(1.0, r.strength + extra) for r in asked], device=locked.device
-            )
+        tries = [(attempt, sentence) for attempt in attempts for sentence in sentences]
+        proposals: list[list[list[Splice]]] = [[] for _ in tries]
+        for rows, batch, locked in self._batches([sentence for _, sentence in tries]):
+            asked = [(tries[row][0], requests[tries[row][1].request]) for row in rows]
+            strengths = [min(1.0, r.strength + ESCALATION * attempt) for attempt, r in asked]
             # Twice as many as are wanted, since some will fall short of the style.
-            proposals = self.model.propose(
-                batch, locked, strength, 2 * max(r.n_best for r in asked) - 1
+            counts = [2 * request.n_best - 1 for _, request in asked]
+            found = self.model.propose(
+                batch, locked, torch.tensor(strengths, device=locked.device), max(counts)
             )
-            for sentence, request, ways in zip(group, asked, proposals, strict=True):
-                firsts += [(sentence, splices) for splices in ways[:1]]
-                others += [(sentence, splices) for splices in ways[1 : 2 * request.n_best - 1]]
-        for (sentence, _), version in zip(firsts, self._judged(firsts), strict=True):
-            gain = version.chances[sentence.target] - sentence.chance
-            if gain > (0.05 if sentence.best.splices else 0):
-                sentence.best, version = version, sentence.best
-            sentence.others.append(version)
-        for (sentence, _), version in zip(others, self._judged(others), strict=True):
-            sentence.others.append(version)
+            for row, ways, count in zip(rows, found, counts, strict=True):
+                proposals[row] = ways[:count]
+        pairs = list(zip(tries, proposals, strict=True))
+        judged = iter(self._judged([(s, splices) for (_, s), ways in pairs for splices in ways]))
+        for (_, sentence), ways in pairs:
+            versions = [next(judged) for _ in ways]
+            if versions and sentence.chance < CONVINCING:
+                gain = versions[0].chances[sentence.target] - sentence.chance
+                if gain > (0.05 if sentence.best.splices else 0):
+                    sentence.best, versions[0] = versions[0], sentence.best
+                sentence.others += versions
 
     def _judged(self, proposals: Sequence[tuple[_Sentence, list[Splice]]]) -> list[_Version]:
         rows = [(s, apply_splices(s.words, splices)) for s, splices in proposals]
@@ -188,13 +195,11 @@ class Engine:
                 sentences.append(_Sentence(index, piece, locked, context, spelt, target))
         return sentences
 
-    def _batches(
-        self, sentences: list[_Sentence]
-    ) -> Iterator[tuple[list[_Sentence], Batch, Tensor]]:
+    def _batches(self, sentences: list[_Sentence]) -> Iterator[tuple[list[int], Batch, Tensor]]:
         for rows in by_length([len(s.context) + len(s.words) for s in sentences], tokens=2048):
             group = [sentences[row] for row in rows]
             locked = pad([[True] * len(s.context) + s.locked for s in group], np.bool_)
-            yield group, self._batch([(s, s.words) for s in group]), locked.to(self.model.device)
+            yield rows, self._batch([(s, s.words) for s in group]), locked.to(self.model.device)
 
     def _batch(self, rows: Sequence[tuple[_Sentence, list[str]]]) -> Batch:
         self.before_batch()
