@@ -75,6 +75,11 @@ def test_the_margin_follows_how_clear_real_text_is_unless_it_is_set():
     assert toys.untrained("editor", margin=7).margins.tolist() == [7, 7]
 
 
+def test_only_a_style_without_words_of_its_own_is_plain(three_styles):
+    assert three_styles._engine.model.plain.tolist() == [1, 0, 0]
+    assert toys.untrained("editor").plain.tolist() == [0, 0]
+
+
 def test_nothing_is_inserted_into_a_phrase_that_is_kept(three_styles):
     (result,) = three_styles.transfer("we like the coat", "rude", keep="the coat")
     assert "the coat" in result.text

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from raytst.methods.base import Method
+from raytst.methods.editor.calibration import calibrate
 from raytst.methods.editor.critic import Critic
 from raytst.methods.editor.evidence import Evidence
 from raytst.methods.editor.infiller import Infiller
 from raytst.methods.editor.moves import Moves
-from raytst.methods.editor.panel import Panel, usual_margin
+from raytst.methods.editor.panel import Panel
 from raytst.methods.editor.search import Search
 from raytst.methods.editor.settings import EditorSettings
 from raytst.methods.settings import Range
@@ -26,8 +27,6 @@ from raytst.text.vocabulary import SPECIALS, UNKNOWN, Vocabulary
 from raytst.training.examples import Examples
 from raytst.training.leaning import leanings
 from raytst.training.phase import Phase, scaled_batch_size, scaled_epochs
-
-_MARGIN_ROWS = 1000  # of each style
 
 
 class Editor(Method[EditorSettings]):
@@ -45,6 +44,7 @@ class Editor(Method[EditorSettings]):
     lean: Tensor  # [styles, words]
     sizes: Tensor  # [styles], the training rows of each
     margins: Tensor  # [styles]
+    plain: Tensor  # [styles]
 
     def __init__(
         self,
@@ -66,6 +66,7 @@ class Editor(Method[EditorSettings]):
         self.register_buffer("lean", torch.zeros(len(styles), words))
         self.register_buffer("sizes", torch.ones(len(styles)))
         self.register_buffer("margins", torch.full((len(styles),), 3.0))
+        self.register_buffer("plain", torch.zeros(len(styles)))
 
     @classmethod
     def pretrained(cls, settings: EditorSettings) -> tuple[str, int] | None:
@@ -88,7 +89,9 @@ class Editor(Method[EditorSettings]):
         self.rarity[UNKNOWN] = self.rarity.max()
         self.lean.copy_(leanings(examples, words))
         self.sizes.copy_(torch.from_numpy(np.bincount(examples.styles)))
-        self._set_margins(examples)
+        self.margins, self.plain = calibrate([self.guide, self.marker], self.lean, examples)
+        if self.settings.margin is not None:
+            self.margins.fill_(self.settings.margin)
         infiller.bias.copy_(-self.rarity[: infiller.outputs] / 2)
         if self.critic:
             self.critic.encoder.begin(pretrained)
@@ -97,15 +100,6 @@ class Editor(Method[EditorSettings]):
             axes = torch.linalg.eigh(common.T @ common).eigenvectors
             main = vectors @ axes[:, -self.settings.embedding :]
             infiller.words.weight[:, : main.size(1)] = 0.2 * main / main.std()
-
-    def _set_margins(self, examples: Examples) -> None:
-        if self.settings.margin is not None:
-            self.margins.fill_(self.settings.margin)
-            return
-        for style in np.unique(examples.styles):
-            rows = np.random.default_rng(0).permutation(np.flatnonzero(examples.styles == style))
-            real = examples.batch(rows[:_MARGIN_ROWS])
-            self.margins[style] = usual_margin([self.guide.eval(), self.marker.eval()], real)
 
     def phases(self, rows: int) -> list[Phase]:
         settings, balance = self.settings, self.sizes.mean() / self.sizes
@@ -215,5 +209,6 @@ class Editor(Method[EditorSettings]):
             self.lean,
             self.marks,
             self.margins,
+            self.plain,
             list(strangers),
         ), batch

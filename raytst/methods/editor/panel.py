@@ -19,23 +19,12 @@ from raytst.networks.layers import masked_softmax
 from raytst.text.vocabulary import UNKNOWN
 
 _BENEFIT = 0.3  # evidence for the target that a word needs before its counts are overlooked
-_MARGINS = (2.0, 5.0)  # the least and the most
 _CRITIC_SHARE = 0.6  # of the vote on style, where there is a critic
 
 
 def is_styled(foreign: Tensor) -> Tensor:
     """From 0 to 1: whether a word that is so far of another style is one of its style words."""
     return torch.sigmoid(4 * (foreign - 1.8))
-
-
-def usual_margin(guides: Sequence[Classifier], real: Batch) -> Tensor:
-    """The log-odds for their own style that three quarters of these real sentences reach.
-
-    A rewrite need be no clearer than real text. A style that is mostly the lack of another, such
-    as neutral, is never very clear, and a search that asked for more would add needless words.
-    """
-    logits = torch.stack([guide(real.ids, real.lengths).logits for guide in guides]).mean(0)
-    return lead(logits, real.styles).quantile(0.25).clamp(*_MARGINS)
 
 
 class Glance(NamedTuple):
@@ -62,6 +51,7 @@ class Panel:
     lean: Tensor  # [styles, words]
     marks: Tensor  # [words], true for punctuation
     margins: Tensor  # [styles], the log-odds at which a judge is half satisfied
+    plain: Tensor  # [styles], 1 for a style that has no words of its own
     strangers: Sequence[str]
 
     def known(self, ids: Tensor) -> Tensor:

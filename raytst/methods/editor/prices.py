@@ -12,6 +12,7 @@ from raytst.methods.editor.panel import Panel, is_styled
 from raytst.networks.batch import Batch, within
 
 _PUNCTUATION = 10.0  # the content of a mark, which shapes the sentence and has no style
+_NEEDLESS = 4.0  # the extra cost of writing a word for a plain style
 _CLOSEST = 0.6  # the cosine beyond which words are no closer kin
 
 
@@ -44,9 +45,10 @@ class Prices(NamedTuple):
         leaning = lead(panel.lean.T[:outputs].expand(len(styles), -1, -1), styles)
         apt = torch.sigmoid(4 * (leaning - 0.7))[batch.styles[gaps.row]]
         writing = settings.write_cost + settings.content_weight * rarity[:outputs] * (1 - apt)
+        plain = panel.plain[batch.styles[gaps.row], None]
         kinship = panel.kinship(batch.ids[gaps.row, suspect]).clamp(0, _CLOSEST)
         due = settings.kinship_weight * (styled[gaps.row, suspect] * removes).sqrt()
-        return cls(opening, writing, kinship * apt * due[:, None])
+        return cls(opening, writing + _NEEDLESS * plain, kinship * apt * due[:, None] * (1 - plain))
 
     def total(self, fills: Fills) -> Tensor:
         at, written = (fills.gap[:, None], fills.words), within(fills.size, fills.words.size(1))
