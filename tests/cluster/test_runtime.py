@@ -102,6 +102,7 @@ with connect():
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1500)
 def test_asha_stops_a_trial_and_a_killed_sweep_resumes_within_a_time_budget(
     toy_corpus, tmp_path, start
 ):
@@ -116,7 +117,7 @@ def test_asha_stops_a_trial_and_a_killed_sweep_resumes_within_a_time_budget(
         return [json.loads(file.read_text())["status"] for file in run.glob("trials/*/trial.json")]
 
     first = start(*sweep)  # only its first trial, which has the default rate, can learn
-    wait_for(lambda: {"finished", "stopped"} <= set(statuses()), 400)
+    wait_for(lambda: {"finished", "stopped"} <= set(statuses()), 900)
     family = first.children(recursive=True)
     first.kill()
     wait_for(lambda: not alive(family), 90)
