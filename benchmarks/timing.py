@@ -18,6 +18,8 @@ import torch
 import torch.distributed as dist
 from torch.utils.flop_counter import FlopCounterMode
 
+from raytst.networks import blas
+
 
 @dataclass(frozen=True)
 class Side:
@@ -71,10 +73,11 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def product_rate(dtype: torch.dtype, device: torch.device) -> float:
-    """GFLOP/s of one large matrix product, at its best."""
+    """GFLOP/s of one large matrix product, at its best and by the faster library."""
     size = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(size, size, device=device, dtype=dtype)
-    best = min(timed(lambda: matrix @ matrix)[1] for _ in range(8))
+    ways = [lambda: matrix @ matrix, lambda: blas.product(matrix, matrix)]
+    best = min(timed(way)[1] for way in ways * 6)
     return round(2 * size**3 / best / 1e9, 1)
 
 
@@ -86,7 +89,10 @@ def _serve(pipe: Connection, side: Side, rank: int, scratch: Path, name: str) ->
     while True:
         what = pipe.recv()
         if what == "count":
-            with FlopCounterMode(display=False, custom_mapping=_packed_products()) as counter:
+            with (
+                mock.patch.object(blas, "has_faster_blas", return_value=False),  # not countable
+                FlopCounterMode(display=False, custom_mapping=_packed_products()) as counter,
+            ):
                 sentences = one_round()
             pipe.send(counter.get_total_flops() / sentences)
         elif what == "time":

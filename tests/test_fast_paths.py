@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from benchmarks import baseline
-from raytst.networks import products
+from raytst.networks import blas, products
 from raytst.networks.gru import Gru
 from raytst.networks.words import Places, nats
 from raytst.rewriter import Rewriter
@@ -61,6 +61,19 @@ def test_training_gives_the_baselines_loss_and_gradients(method, changes, dtype,
         assert error(model.get_parameter(name).grad, plain.get_parameter(twin).grad) < tolerance, (
             name
         )
+
+
+@pytest.mark.parametrize(("method", "changes"), [("samlm", {"loss_at": "masks"}), ("racoln", {})])
+def test_numpys_products_give_them_too(method, changes, monkeypatch):
+    calls, matmul = [], np.matmul
+    monkeypatch.setattr(np, "matmul", lambda *a, **k: calls.append(matmul(*a, **k)))
+    monkeypatch.setattr(blas, "has_faster_blas", lambda: True)
+    monkeypatch.setattr(blas, "_LARGE", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    test_training_gives_the_baselines_loss_and_gradients(
+        method, changes, torch.float32, 2e-3, "cpu"
+    )
+    assert calls
 
 
 def test_transfer_gives_the_baselines_rewrites():

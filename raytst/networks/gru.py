@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from raytst.networks import blas
 from raytst.networks.products import linear
 
 
@@ -85,11 +86,11 @@ class _Steps(torch.autograd.Function):
             to_products[time, :, : 2 * width] = to_gates[time, :, : 2 * width]
             torch.mul(to_new, reset, out=to_products[time, :, 2 * width :])
             if time or start is not None:
-                carried += to_products[time] @ weight
+                carried += blas.product(to_products[time], weight)
         to_start = None if start is None else carried
         if not ctx.needs_input_grad[2]:
             return to_gates, to_start, None, None
         before = states[:-1] if start is None else torch.cat([first[None], states[:-1]])
         later = to_products[len(gates) - len(before) :]
-        to_weight = later.flatten(0, 1).T @ before.flatten(0, 1)
+        to_weight = blas.product(later.flatten(0, 1).T, before.flatten(0, 1))
         return to_gates, to_start, to_weight, to_products.flatten(0, 1).sum(0)

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raytst.networks.blas import goes_to_numpy, product
+
 M = TypeVar("M", bound=nn.Module)
 
 _LARGE = 1 << 15  # weights; smaller products gain less than the conversions cost
@@ -38,13 +40,18 @@ def finished(model: M) -> M:
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As torch's. `weight` may be the first rows of a parameter."""
     layouts = getattr(weight if weight._base is None else weight._base, "layouts", None)
+    if goes_to_numpy(inputs, len(weight)) and (layouts is None or not has_bfloat16()):
+        result = product(inputs, weight.T)
+        if bias is None:
+            return result
+        return result + bias if torch.is_grad_enabled() else result.add_(bias)
     if layouts is None or inputs.requires_grad or not inputs.is_cpu or not inputs.numel():
         return functional.linear(inputs, weight, bias)
     dtype = torch.bfloat16 if has_bfloat16() else torch.float32
     if (rows := weight.size(0)) not in layouts:
         layouts[rows] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _ROWS)
-    product = torch.ops.mkldnn._linear_pointwise.default
-    result: Tensor = product(inputs.to(dtype), layouts[rows], bias, "none", [], "").float()
+    packed = torch.ops.mkldnn._linear_pointwise.default
+    result = packed(inputs.to(dtype), layouts[rows], bias, "none", [], "").float()
     return result
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
+from raytst.networks.blas import product
 from raytst.networks.products import linear
 
 _ROUND = 32  # a CPU compiles a kernel for each new shape, so few shapes should occur
@@ -79,4 +80,5 @@ class _Known(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         states, weight = ctx.saved_tensors
         rows = upstream.flatten(0, -2)
-        return upstream @ weight.to(rows.dtype), rows.T @ states.flatten(0, -2), rows.sum(0), None
+        to_states = product(upstream, weight.to(rows.dtype))
+        return to_states, product(rows.T, states.flatten(0, -2)), rows.sum(0), None

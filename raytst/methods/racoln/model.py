@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from raytst.methods.racoln.settings import RacolnSettings
 from raytst.networks.batch import within
+from raytst.networks.blas import product
 from raytst.networks.gru import Gru
 from raytst.networks.layers import Recurrent, masked_softmax
 from raytst.networks.words import logits_of, nats
@@ -92,7 +93,7 @@ class Prediction(NamedTuple):
 
     def embedded(self, table: Tensor, source: Source) -> Tensor:
         """Soft sampling (section 3.5): the expected embedding at each step."""
-        mixture = self.logits.softmax(-1) @ table[: self.logits.size(-1)]
+        mixture = product(self.logits.softmax(-1), table[: self.logits.size(-1)])
         if self.copied is None:
             return mixture
         return _rest(self.copied) * mixture + self.copied @ functional.embedding(source.ids, table)
