@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raytst.methods.base import Method
+from raytst.methods.base import DEFAULT_STRENGTH, Method
 from raytst.methods.editor.calibration import calibrate
 from raytst.methods.editor.critic import Critic
 from raytst.methods.editor.evidence import Evidence
@@ -27,6 +27,8 @@ from raytst.text.vocabulary import SPECIALS, UNKNOWN, Vocabulary
 from raytst.training.examples import Examples
 from raytst.training.leaning import leanings
 from raytst.training.phase import Phase, scaled_batch_size, scaled_epochs
+
+_REACH = 12  # factor on the style's weight between strength 0 and strength 1
 
 
 class Editor(Method[EditorSettings]):
@@ -171,9 +173,11 @@ class Editor(Method[EditorSettings]):
         # Brackets, quotes and signs come in pairs or belong to numbers, so they stay too.
         locked = locked | ~(self.writable[batch.ids] | (batch.ids == UNKNOWN))
         panel, batch = self._panel(batch)
-        # The less data, the less the small networks know, and the more the critic has to read.
-        breadth = self.settings.breadth or (2 if self.critic and self.sizes.sum() < 10_000 else 1)
-        search = Search(Moves(panel, self.rarity, self._banned(), breadth), batch, locked, strength)
+        # The less data, the less the small networks know, and the more the critic reads and counts.
+        factor = 2 if self.critic and self.sizes.sum() < 10_000 else 1
+        moves = Moves(panel, self.rarity, self._banned(), self.settings.breadth or factor)
+        weights = factor * self.settings.style_weight * _REACH ** (strength - DEFAULT_STRENGTH)
+        search = Search(moves, batch, locked, weights)
         return [
             [
                 draft.splices(offset, len(source.ids), self.vocabulary.decode)

@@ -4,27 +4,24 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.editor.draft import Draft
 from raytst.methods.editor.moves import Moves
 from raytst.methods.editor.panel import Verdict
 from raytst.networks.batch import Batch, by_length
 
 _FINALISTS = 4  # drafts of a sentence that the critic reads in a round
-_REACH = 12  # factor on the style's weight between strength 0 and strength 1
 _HOPE = 0.8  # share of a draft's doubt that further edits are expected to remove
 
 
 class Search:
     def __init__(
-        self, moves: Moves, batch: Batch, locked: torch.Tensor, strength: torch.Tensor
+        self, moves: Moves, batch: Batch, locked: torch.Tensor, weights: torch.Tensor
     ) -> None:
+        """`weights` are those of each sentence's doubt."""
         self.moves, self.panel, self.settings = moves, moves.panel, moves.panel.settings
         self.device, self.locked = batch.ids.device, locked.tolist()
         self.offsets, self.targets = batch.offsets.tolist(), batch.styles.tolist()
-        self.weights = (
-            self.settings.style_weight * _REACH ** (strength - DEFAULT_STRENGTH)
-        ).tolist()
+        self.weights = weights.tolist()
         self.sources = [
             Draft(row, tuple(ids[:length]), tuple(range(length)))
             for row, (ids, length) in enumerate(
