@@ -140,9 +140,9 @@ def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> 
         models[model] = method, settings_for(method, "fast", values)
     pipeline.train(corpus, Run(Location.of(out / name)), models, workers, resume=True)
     result = {"budget": experiment.budget, "minutes": round((time.monotonic() - started) / 60, 1)}
-    if not experiment.scored:
-        return result
     folders = [out / name / (model if len(models) > 1 else "") for model in models]
+    if not experiment.scored:
+        return result | {"dev": raytst.load(folders[0]).info["dev"]}
     rows = raytst.evaluate(path, folders, baselines=True, **experiment.reading)
     for row, model in zip(rows, models, strict=False):
         row["system"] = model

@@ -28,7 +28,8 @@ def measure(corpus: Corpus, rounds: int, threads: int, only: list[str]) -> dict[
     device = best_device()
     dtype, scale = choose_dtype("auto", device), 8 if device.type == "cuda" else 1
     torch.set_num_threads(threads)
-    peaks = {"baseline": product_rate(torch.float32, device), "raytst": product_rate(dtype, device)}
+    rates = {kind: product_rate(kind, device) for kind in {torch.float32, dtype}}
+    peaks = {"baseline": rates[torch.float32], "raytst": rates[dtype]}
     training = {
         "baseline": Side(c.baseline_training, threads),
         "raytst": Side(c.raytst_training, threads),

@@ -4,7 +4,7 @@
     python benchmarks/scale.py prepare CORPUS                     # 180,000 and 1,800,000 rows
 
 The files repeat the corpus's rows, each with a number of its own. To keep the transfer short,
-nine lines in ten are already in the target style. Preparing is all that comes
+49 lines in 50 are already in the target style. Preparing is all that comes
 before the first network is trained: reading, splitting, sharding, the vocabulary and tokenising.
 Memory is the peak of the driver process. Prints JSON.
 """
@@ -47,7 +47,7 @@ def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
     if args.what == "transfer":
         settled = itertools.cycle(row for row in train if row.style == args.to)
         others = itertools.cycle(row for row in train if row.style != args.to)
-        rows = (next(settled if number % 10 else others) for number in range(size))
+        rows = (next(settled if number % 50 else others) for number in range(size))
     numbered = (
         (f"{row.text} {number}", row.style) for number, row in zip(range(size), rows, strict=False)
     )
