@@ -51,9 +51,7 @@ def plot_strengths(curve: Sequence[dict[str, Any]], systems: Sequence[dict[str, 
         points = [(row["self_bleu"], row["accuracy"]) for row in rows]
         axes.plot(*zip(*points, strict=True), style, markersize=4, label=label)
         for row, point in zip(rows, points, strict=True):
-            axes.annotate(
-                row["system"], point, (4, 3), textcoords="offset points", size=7
-            )
+            axes.annotate(row["system"], point, (4, 3), textcoords="offset points", size=7)
     axes.set(xlabel="self-BLEU", ylabel="accuracy")
     axes.legend(loc="upper left", frameon=False)
     figure.savefig(HERE.parent / "docs" / "images" / "strength.png", dpi=110)
