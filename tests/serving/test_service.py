@@ -94,4 +94,4 @@ def test_the_model_gives_up_a_request_that_has_run_out_of_time(connect, monkeypa
 
     monkeypatch.setattr(Samlm, "probabilities", probabilities)
     assert asyncio.run(scenario(connect(max_seconds=1))).status_code == 503
-    assert sum(size > 1 for size in batches) <= 1
+    assert sum(size > 20 for size in batches) <= 1  # the small ones are those of "Fine."
