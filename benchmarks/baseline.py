@@ -69,7 +69,10 @@ class Samlm(nn.Module):
     def __init__(self, ours: Any) -> None:
         super().__init__()
         self.settings, self.vocabulary, self.names = ours.settings, ours.vocabulary, ours.styles
-        self.marker, self.guide = Classifier(ours.marker), Classifier(ours.guide)
+        self.marker, self.style_classifier = (
+            Classifier(ours.marker),
+            Classifier(ours.style_classifier),
+        )
         encoder = copy.deepcopy(ours.encoder)
         self.words, self.styles, self.positions = encoder.words, encoder.styles, encoder.positions
         self.norm, self.output = encoder.norm, encoder.projection
@@ -99,7 +102,7 @@ class Samlm(nn.Module):
         return self.output(self.norm(states[:, 1:]))
 
     def loss(self, batch: Batch) -> Tensor:
-        masked = batch.marks > 0
+        masked = batch.style_mask > 0
         logits = self(batch.ids.masked_fill(masked, MASK), batch.lengths, batch.styles)
         counted = masked if self.settings.loss_at == "masks" else batch.real
         return cross_entropy(logits.flatten(0, 1), batch.ids.masked_fill(~counted, -100).flatten())
@@ -117,7 +120,9 @@ class Samlm(nn.Module):
             masked = attention >= ((1 + self.settings.lambda_eps) / lengths)[:, None]
             logits = self(ids.masked_fill(masked, MASK), lengths, torch.full_like(lengths, target))
             filled = torch.where(masked, (logits + self.banned).argmax(-1), ids)
-            scores = self.guide(self.guide.embedding(filled), lengths)[0].softmax(-1)[:, target]
+            scores = self.style_classifier(self.style_classifier.embedding(filled), lengths)[
+                0
+            ].softmax(-1)[:, target]
             columns = chunk, tokens, ids.tolist(), filled.tolist(), scores.tolist()
             for text, row, before, after, score in zip(*columns, strict=True):
                 edits = [
@@ -134,7 +139,10 @@ class Racoln(nn.Module):
     def __init__(self, ours: Any) -> None:
         super().__init__()
         self.settings, self.other_styles = ours.settings, ours.other_styles
-        self.marker, self.guide = Classifier(ours.marker), Classifier(ours.guide)
+        self.marker, self.style_classifier = (
+            Classifier(ours.marker),
+            Classifier(ours.style_classifier),
+        )
         self.embedding, stylizer, self.output = copy.deepcopy(
             [ours.embedding, ours.stylizer, ours.decoder.output]
         )
@@ -170,11 +178,13 @@ class Racoln(nn.Module):
 
     def loss(self, batch: Batch) -> Tensor:
         weights, targets = self.settings, self.other_styles(batch.styles)
-        content = self.encode(self.embedding(batch.ids), batch.marks, batch.lengths)
+        content = self.encode(self.embedding(batch.ids), batch.style_mask, batch.lengths)
         chances = self.sample(content, targets, batch.ids.size(1) + 2)
         words = chances.argmax(-1)
         lengths = (words != END).cumprod(1).sum(1).clamp(min=1).minimum(batch.lengths + 2)
-        verdict = self.guide(chances @ self.guide.embedding.weight, lengths)[0]
+        verdict = self.style_classifier(chances @ self.style_classifier.embedding.weight, lengths)[
+            0
+        ]
         attention = self.marker(self.marker.embedding(words), lengths, weights.tau)[1]
         back = self.encode(chances @ self.embedding.weight, attention, lengths)
         return (

@@ -70,11 +70,11 @@ class Workload:
                 0
             ]
         batch = examples.batch(np.arange(len(examples)))
-        marks = model.mark(settings, model.scores(batch), batch.text)[batch.real]
+        marks = model.style_mask(settings, model.scores(batch), batch.text)[batch.real]
         texts: dict[str, list[str]] = {}
         for row in random.Random(0).sample(chosen, len(chosen)):
             texts.setdefault(styles[styles.index(rows[row].style) - 1], []).append(rows[row].text)
-        return cls(model, replace(examples, marks=marks.numpy()), texts)
+        return cls(model, replace(examples, style_mask=marks.numpy()), texts)
 
 
 def plain(work: Workload) -> Any:

@@ -91,11 +91,11 @@ def sweep(
     `trials` is for each method, and `time_budget` is in minutes.
     """
     from raytst.runs.folder import Run
-    from raytst.runs.search import Clock, Search
+    from raytst.runs.search import Clock, SweepSpec
 
     clock = Clock.of(time_budget)
     opened = open_corpus(corpus, text_column, style_column, context_column, styles)
-    search = Search.resolve(
+    search = SweepSpec.resolve(
         [methods] if isinstance(methods, str) else methods,
         {"trials": trials, "trial_budget": trial_budget, "preset": preset},
         config,
@@ -174,7 +174,7 @@ def _seeded(settings: Mapping[str, Any] | None, seed: int | None) -> dict[str, A
 
 
 def _trained(folder: Location, trials: Sequence[dict[str, Any]] = ()) -> Trained:
-    from raytst.checkpoint import read_card
+    from raytst.model_folder import read_card
 
     card = read_card(folder)[1]
     return Trained(folder.uri, card.method, card.dev, list(trials))

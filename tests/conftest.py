@@ -7,7 +7,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from raytst import cli
-from raytst.checkpoint import save_model
+from raytst.model_folder import save_model
 from raytst.storage import Location
 from tests import toys
 

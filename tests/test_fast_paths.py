@@ -39,7 +39,7 @@ def error(ours, plain):
     return ((ours - plain).norm() / plain.norm()).item()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", style_mask=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, 2e-3), (torch.bfloat16, 0.08)], ids=str
 )
@@ -50,7 +50,7 @@ def test_training_gives_the_baselines_loss_and_gradients(method, changes, dtype,
     model = toys.untrained(
         method, "paper", dropout=0, classifier_width=24, **SIZES[method], **changes
     )
-    batch = toys.marked(model, toys.DEV).batch(np.arange(32)).to(torch.device(device))
+    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(32)).to(torch.device(device))
     plain = PLAIN[method](model).to(device)
     with torch.autocast(device, dtype, enabled=dtype != torch.float32):
         losses = model.to(device).phases(100)[0].losses(batch).values()
@@ -124,7 +124,7 @@ def test_a_finished_layer_agrees_and_leaves_the_trainable_one_alone(bfloat16, mo
     monkeypatch.setattr(products, "has_bfloat16", lambda: bfloat16)
     torch.manual_seed(0)
     layer, inputs = torch.nn.Linear(256, 256), torch.randn(3, 9, 256)
-    fast = products.finished(layer)
+    fast = products.for_inference(layer)
     assert error(fast(inputs), layer(inputs)) < (1e-2 if bfloat16 else 1e-5)
     first_rows = products.linear(inputs, fast.weight[:100], fast.bias[:100])
     assert error(first_rows, layer(inputs)[..., :100]) < (1e-2 if bfloat16 else 1e-5)

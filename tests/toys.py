@@ -81,11 +81,11 @@ def write_encoder(folder):
 
 
 @torch.no_grad()
-def marked(model, rows=TRAIN):
+def masked_examples(model, rows=TRAIN):
     data = examples(rows)
     batch = data.batch(np.arange(len(data)))
-    marks = model.mark(model.settings, model.scores(batch), batch.text)
-    return replace(data, marks=marks[batch.real].numpy())
+    marks = model.style_mask(model.settings, model.scores(batch), batch.text)
+    return replace(data, style_mask=marks[batch.real].numpy())
 
 
 @cache
@@ -93,7 +93,7 @@ def trained(method, **changes):
     model = untrained(method, **changes)
     for name, spec in model.helper_specs(model.settings).items():
         model.helpers[name].load_state_dict(helper(spec).state_dict())
-    Loop(model, marked(model), seed=0, precision="float32").fit(model.phases(len(TRAIN)))
+    Loop(model, masked_examples(model), seed=0, precision="float32").fit(model.phases(len(TRAIN)))
     return model
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from raytst.checkpoint import copy_model, is_model, read_card
 from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity, check_shared
 from raytst.cluster.runtime import connect
@@ -15,8 +14,9 @@ from raytst.console import note, warn
 from raytst.corpus.corpus import Corpus
 from raytst.evaluation.scores import collapses
 from raytst.methods.settings import Settings
+from raytst.model_folder import copy_model, is_model, read_card
+from raytst.runs.fitting import Job, check_encoder
 from raytst.runs.folder import Run
-from raytst.runs.jobs import Job, check_encoder
 from raytst.runs.plan import Plan
 from raytst.runs.shards import write_rows
 from raytst.runs.study import study_plans, write_study

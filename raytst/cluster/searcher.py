@@ -10,7 +10,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 from ray.tune.search.optuna import OptunaSearch
 
-from raytst.runs.jobs import STOP
+from raytst.runs.fitting import STOP
 from raytst.runs.ledger import Ledger, Trial
 from raytst.runs.search import Dimension, Space
 

@@ -16,11 +16,11 @@ import torch
 from fastapi import FastAPI
 from ray import serve
 
-from raytst.checkpoint import load_model
 from raytst.cluster.resources import Capacity, check_visible
 from raytst.cluster.runtime import connect
 from raytst.console import note, warn
 from raytst.errors import UserError
+from raytst.model_folder import load_model
 from raytst.serving.app import Service, key_digest
 from raytst.serving.config import KEY_VARIABLE, ServeConfig
 from raytst.serving.guard import BODY_LIMIT_VARIABLE

@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import ray
-import torch
-
 from raytst.cluster import data
 from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity
+from raytst.cluster.tasks import run_side_by_side
 from raytst.console import note
 from raytst.errors import UserError
 from raytst.runs.annotate import mark_again
-from raytst.runs.jobs import build_classifier, build_encoder, build_language_model
+from raytst.runs.fitting import build_classifier, build_encoder, build_language_model
 from raytst.runs.plan import Plan
-from raytst.training.memory import keep_freed_memory
 
 
 def prepare(plans: Sequence[Plan], capacity: Capacity) -> None:
@@ -52,13 +49,6 @@ def _describe_tokens(plan: Plan, facts: dict[str, Any]) -> None:
         )
 
 
-@ray.remote(num_cpus=1)
-def _on_one_thread(build: Callable[[], None]) -> None:
-    torch.set_num_threads(1)  # so that the result is the same on any cluster
-    keep_freed_memory()
-    build()
-
-
 def _train_helpers(plans: Sequence[Plan], capacity: Capacity) -> None:
     """The helpers are small, so they train side by side, each as one task, rather than by DDP."""
     builds: dict[str, Callable[[], None]] = {}
@@ -77,8 +67,7 @@ def _train_helpers(plans: Sequence[Plan], capacity: Capacity) -> None:
     if not builds:
         return
     note(f"Training {len(labelled)} helper classifiers")
-    task = _on_one_thread.options(num_gpus=0.25 * capacity.has_gpus)
     with watching({label: stage.folder for label, stage in labelled.items()}):
-        ray.get([task.remote(build) for build in builds.values()])
+        run_side_by_side(builds.values(), capacity)
     scores = (f"{label} {s.facts['accuracy']:.1f}%" for label, s in labelled.items())
     note(f"Dev accuracy: {', '.join(scores)}")

@@ -13,7 +13,7 @@ import torch
 from raytst.cluster.rendezvous import torch_config
 from raytst.cluster.resources import gpus_are_real
 from raytst.errors import RaytstError, UserError
-from raytst.runs.jobs import Job, tidy
+from raytst.runs.fitting import Job, tidy
 from raytst.storage import Location
 from raytst.training.memory import keep_freed_memory
 
@@ -87,10 +87,11 @@ def _work(config: dict[str, Any]) -> None:
     device = ray.train.torch.get_device() if torch.cuda.is_available() else torch.device("cpu")
     checks = 0
 
-    def report(record: dict[str, Any]) -> None:
+    def report(record: dict[str, Any], forecast: bool) -> None:
         nonlocal checks
-        checks += 1
-        ray.train.report({"checks": checks, **record.get("dev", {})})
+        if forecast:
+            checks += 1
+            ray.train.report({"checks": checks, **record.get("dev", {})})
 
     error_file: Location = config["error_file"]
     if error_file.exists():

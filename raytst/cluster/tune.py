@@ -14,7 +14,6 @@ from ray import tune
 from ray.tune.integration.ray_train import TuneReportCallback
 from rich.live import Live
 
-from raytst.checkpoint import copy_model, is_model, read_card
 from raytst.cluster.pipeline import advise, train_jobs, working_on
 from raytst.cluster.resources import Capacity
 from raytst.cluster.searcher import GentleAsha, LedgerSearch, Recorder
@@ -25,11 +24,12 @@ from raytst.corpus.corpus import Corpus
 from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.judges import JudgeData, corpus_judges
+from raytst.model_folder import copy_model, is_model, read_card
+from raytst.runs.fitting import STOP, Job, check_encoder, read_history, tidy
 from raytst.runs.folder import METRICS, Run
-from raytst.runs.jobs import STOP, Job, check_encoder, read_history, tidy
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
 from raytst.runs.plan import Plan
-from raytst.runs.search import Clock, Search, Space
+from raytst.runs.search import Clock, Space, SweepSpec
 
 _SEARCH_SHARE = 0.6  # of a time budget; the rest is the winner's
 _OVERHEAD = 60  # seconds to start a Ray Train run, and to score its model
@@ -43,7 +43,7 @@ _TUNE_SETTINGS = {
 def sweep(
     corpus: Corpus,
     run: Run,
-    search: Search,
+    search: SweepSpec,
     clock: Clock,
     workers: int | None,
     resume: bool,
@@ -66,7 +66,7 @@ def sweep(
                     for index, space in enumerate(search.spaces):
                         deadline = end.after(1 / (len(search.spaces) - index))
                         _search(space, search, ledger, capacity, each, deadline, changed)
-            _crown(search, ledger, capacity, final_workers, clock, final_workers / each)
+            _train_winner(search, ledger, capacity, final_workers, clock, final_workers / each)
         for trial in ledger.trials():
             ledger.prune(trial["name"])
         if not run.scores.exists():
@@ -77,7 +77,7 @@ def sweep(
 
 def _search(
     space: Space,
-    search: Search,
+    search: SweepSpec,
     ledger: Ledger,
     capacity: Capacity,
     workers: int,
@@ -150,8 +150,13 @@ def _live(ledger: Ledger) -> Iterator[Callable[[Trial], None]]:
         yield changed
 
 
-def _crown(
-    search: Search, ledger: Ledger, capacity: Capacity, workers: int, clock: Clock, speedup: float
+def _train_winner(
+    search: SweepSpec,
+    ledger: Ledger,
+    capacity: Capacity,
+    workers: int,
+    clock: Clock,
+    speedup: float,
 ) -> None:
     """Train the best trial's settings for as much of the full schedule as there is time for."""
     for trial in ledger.trials():

@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from raytst.corpus.tables import STYLE_NAMES, TEXT_NAMES, Table, cell_text
 from raytst.errors import UserError, quoted, unknown
+from raytst.tables.reading import STYLE_NAMES, TEXT_NAMES, Table, cell_text
 
 MAX_STYLES = 64
 SPLIT_NAMES = {

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from raytst.corpus.columns import SPLIT_NAMES, NoStyleColumn, normal_label
 from raytst.corpus.sources import Options, Source, line_source, table_source
-from raytst.corpus.tables import TABLE_KINDS, kind_of
 from raytst.errors import UserError
 from raytst.storage import Location
+from raytst.tables.reading import TABLE_KINDS, kind_of
 
 _NOT_DATA = re.compile(
     r"[._~].*|(.*[._-])?(readme|licen[sc]e|notice|changelog)([._-].*)?|thumbs\.db|desktop\.ini"

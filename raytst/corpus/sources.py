@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from raytst.corpus.columns import SPLIT_NAMES, Columns, normal_label
-from raytst.corpus.lines import TextFile
-from raytst.corpus.tables import Table, cell_text, open_table
 from raytst.errors import UserError
 from raytst.storage import Location
+from raytst.tables.lines import TextFile
+from raytst.tables.reading import Table, cell_text, open_table
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

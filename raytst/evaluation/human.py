@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from raytst.corpus.columns import Columns, normal_label
-from raytst.corpus.tables import cell_text, open_table
-from raytst.corpus.writing import text_sink, write_delimited
 from raytst.errors import UserError, import_extra, quoted, unknown
 from raytst.evaluation.items import Item, plain
 from raytst.storage import Location
+from raytst.tables.reading import cell_text, open_table
+from raytst.tables.writing import text_sink, write_delimited
 
 KEY = "key.json"
 QUESTIONS: dict[str, Mapping[str, Sequence[str]]] = {

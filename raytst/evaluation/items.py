@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from raytst.checkpoint import is_model, read_card
 from raytst.corpus.corpus import Corpus
-from raytst.corpus.lines import TextFile
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
 from raytst.errors import UserError, quoted, unknown
+from raytst.model_folder import is_model, read_card
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location, PathLike
+from raytst.tables.lines import TextFile
 from raytst.text.tokens import STEMS, tokenize
 
 _SHIFTS = (-3, -2, -1, 1, 2, 3)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from raytst.corpus.lines import TextFile
 from raytst.errors import UserError, import_extra
 from raytst.evaluation.scores import Statistics
 from raytst.storage import Location
+from raytst.tables.lines import TextFile
 
 Vectors = Callable[[set[str]], Mapping[str, np.ndarray]]
 _Captions = dict[int, list[str]]

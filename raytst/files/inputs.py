@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from raytst.console import note
 from raytst.corpus.columns import Columns
-from raytst.corpus.lines import TextFile, bare, numbered_lines
 from raytst.corpus.sources import Options, fitted
-from raytst.corpus.tables import TABLE_KINDS, Table, cell_text, kind_of, open_table
 from raytst.errors import UserError
 from raytst.storage import Location
+from raytst.tables.lines import TextFile, bare, numbered_lines
+from raytst.tables.reading import TABLE_KINDS, Table, cell_text, kind_of, open_table
 
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 1_000_000

@@ -13,12 +13,12 @@ from typing import IO, Any
 import pyarrow as pa
 
 from raytst.console import note, printable
-from raytst.corpus import writing
-from raytst.corpus.tables import TABLE_KINDS, cell_text, kind_of
 from raytst.errors import UserError
 from raytst.files.inputs import Input, Record
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location
+from raytst.tables import writing
+from raytst.tables.reading import TABLE_KINDS, cell_text, kind_of
 
 Results = Iterable[tuple[Record, Rewrite]]
 

@@ -5,16 +5,18 @@ from typing import Any
 
 from raytst.errors import UserError, unknown
 from raytst.methods.base import Method
-from raytst.methods.editor.method import Editor
-from raytst.methods.racoln.method import Racoln
-from raytst.methods.samlm.method import Samlm
 from raytst.methods.settings import Settings
+from raytst.methods.word.editor.method import Editor
+from raytst.methods.word.racoln.method import Racoln
+from raytst.methods.word.samlm.method import Samlm
 
 METHODS: dict[str, type[Method[Any]]] = {
     "samlm": Samlm,
     "racoln": Racoln,
     "editor": Editor,
 }
+DEFAULT_METHOD = "samlm"
+SWEPT_METHODS = ("samlm", "racoln")  # unless others are named
 PRESETS = ("fast", "paper")
 
 

@@ -71,12 +71,12 @@ class Method(nn.Module, ABC, Generic[S]):
 
     @classmethod
     @abstractmethod
-    def mark(cls, settings: S, scores: Tensor, text: Tensor) -> Tensor:
+    def style_mask(cls, settings: S, scores: Tensor, text: Tensor) -> Tensor:
         """Turn attributions into the per-token annotation that training reads, from 0 to 1."""
 
     @classmethod
     @abstractmethod
-    def mark_inputs(cls, settings: S) -> dict[str, Any]:
+    def style_mask_settings(cls, settings: S) -> dict[str, Any]:
         """The settings that `mark` reads. Its results are cached by them."""
 
     def begin(self, examples: Examples, pretrained: Mapping[str, bytes]) -> None:
@@ -95,11 +95,11 @@ class Method(nn.Module, ABC, Generic[S]):
         """
 
     @abstractmethod
-    def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         """The tokens that the method would hide, for showing to the user."""
 
     @property
-    def guide(self) -> Classifier:
+    def style_classifier(self) -> Classifier:
         return cast(Classifier, self.helpers["guide"])
 
     @property
@@ -108,14 +108,14 @@ class Method(nn.Module, ABC, Generic[S]):
 
     @property
     def device(self) -> torch.device:
-        return self.guide.output.weight.device
+        return self.style_classifier.output.weight.device
 
     def scores(self, batch: Batch) -> Tensor:
         return attribute(self.marker, batch, self.attribution(self.settings))
 
     def probabilities(self, batch: Batch) -> Tensor:
         """[batch, styles]: what gives a rewrite its score."""
-        return self.guide(batch.ids, batch.lengths).logits.softmax(-1)
+        return self.style_classifier(batch.ids, batch.lengths).logits.softmax(-1)
 
     def other_styles(self, styles: Tensor) -> Tensor:
         """A random style other than each row's own."""

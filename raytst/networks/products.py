@@ -23,7 +23,7 @@ def has_bfloat16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def finished(model: M) -> M:
+def for_inference(model: M) -> M:
     """The model made ready for inference, or a copy of it if it can still be trained."""
     if any(parameter.requires_grad for parameter in model.parameters()):
         model = copy.deepcopy(model).requires_grad_(False)

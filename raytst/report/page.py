@@ -10,17 +10,17 @@ import matplotlib
 import optuna
 import torch
 
-from raytst.checkpoint import CARD, is_model, load_model
 from raytst.console import cell
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.scores import quick_scores
 from raytst.methods.base import Method
-from raytst.methods.racoln.method import Racoln
+from raytst.methods.word.racoln.method import Racoln
+from raytst.model_folder import CARD, is_model, load_model
 from raytst.networks.batch import Batch
 from raytst.report import plots
 from raytst.rewriter import Rewriter
+from raytst.runs.fitting import read_history
 from raytst.runs.folder import Run
-from raytst.runs.jobs import read_history
 from raytst.runs.ledger import Ledger, Trial, changes
 from raytst.runs.plan import Plan
 from raytst.runs.study import STUDY

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from raytst.checkpoint import Card, load_model
 from raytst.errors import UserError
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.networks.products import finished
+from raytst.model_folder import Card, load_model
+from raytst.networks.products import for_inference
 from raytst.rewriter.engine import Engine, Request, Rewrite
 from raytst.storage import Location, PathLike
 from raytst.training.precision import best_device
@@ -18,7 +18,7 @@ class Rewriter:
     """A trained model. Get one from `raytst.load`."""
 
     def __init__(self, model: Method[Any], card: Card | None = None) -> None:
-        self._engine, self._card = Engine(finished(model)), card
+        self._engine, self._card = Engine(for_inference(model)), card
 
     @classmethod
     def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":

@@ -90,7 +90,7 @@ class Engine:
             group = [sentences[row] for row in rows]
             with torch.no_grad():
                 scores = self.model.scores(batch)
-                marked = self.model.marked(scores, batch, locked)
+                marked = self.model.masked_tokens(scores, batch, locked)
             for sentence, row, marks in zip(group, scores.tolist(), marked.tolist(), strict=True):
                 source = requests[sentence.request].text
                 found[sentence.request] += [

@@ -13,7 +13,7 @@ from raytst.methods import method_named
 from raytst.methods.settings import Settings
 from raytst.networks.attribution import attribute
 from raytst.networks.batch import Batch
-from raytst.networks.products import finished
+from raytst.networks.products import for_inference
 from raytst.runs.shards import as_lists, read_shard, shards_of, write_shard
 from raytst.storage import Location
 from raytst.training.examples import Examples
@@ -27,7 +27,7 @@ class Annotator:
 
     def __init__(self, method: str, settings: Settings, marker: Location) -> None:
         self.method, self.settings, self.device = method, settings, best_device()
-        self.classifier = finished(load_classifier(marker).to(self.device))
+        self.classifier = for_inference(load_classifier(marker).to(self.device))
         self.attribution = method_named(method).attribution(settings)
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -39,8 +39,8 @@ class Annotator:
 
 def with_marks(table: pa.Table, method: str, settings: Settings) -> pa.Table:
     def mark(batch: Batch) -> Tensor:
-        assert batch.marks is not None
-        return method_named(method).mark(settings, batch.marks, batch.text)
+        assert batch.style_mask is not None
+        return method_named(method).style_mask(settings, batch.style_mask, batch.text)
 
     marks = per_token(table.rename_columns({"scores": "marks"}), mark)
     return table.append_column("marks", marks)

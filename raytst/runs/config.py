@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from raytst.corpus.lines import TextFile
 from raytst.errors import UserError
-from raytst.methods import settings_for
+from raytst.methods import DEFAULT_METHOD, settings_for
 from raytst.methods.settings import Settings
 from raytst.storage import Location, PathLike
+from raytst.tables.lines import TextFile
 
 
 def read_config(path: PathLike | None) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def resolve(
 ) -> tuple[str, Settings]:
     """Arguments win over the config file, and that over what the corpus implies."""
     values = read_config(config)
-    filed_method, filed_preset = values.pop("method", "samlm"), values.pop("preset", "fast")
+    filed_method, filed_preset = values.pop("method", DEFAULT_METHOD), values.pop("preset", "fast")
     method, preset = method or str(filed_method), preset or str(filed_preset)
     try:
         return method, settings_for(method, preset, {**implied, **values, **overrides})

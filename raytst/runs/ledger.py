@@ -6,9 +6,9 @@ from typing import Any
 from rich.table import Table
 
 from raytst.console import cell, table
-from raytst.corpus.writing import text_sink, write_delimited
 from raytst.runs.folder import METRICS, Run
 from raytst.storage import Location
+from raytst.tables.writing import text_sink, write_delimited
 
 TRIALS, BEST = "trials.csv", "best.yaml"
 _RECORD = "trial.json"

@@ -54,7 +54,7 @@ class Plan:
 
     @property
     def marks(self) -> Stage:
-        inputs: dict[str, Any] = method_named(self.method).mark_inputs(self.settings)
+        inputs: dict[str, Any] = method_named(self.method).style_mask_settings(self.settings)
         return self.run.stage(self.attribution_key, self.method, inputs)
 
     @property

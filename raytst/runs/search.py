@@ -7,12 +7,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from raytst.errors import UserError, unknown
-from raytst.methods import METHODS, method_named, settings_for
+from raytst.methods import METHODS, SWEPT_METHODS, method_named, settings_for
 from raytst.methods.settings import Range, Settings
 from raytst.runs.config import read_config
 from raytst.storage import PathLike
 
-DEFAULT_METHODS = ("samlm", "racoln")
 _DEFAULTS = {"trials": 6, "trial_budget": 0.25, "preset": "fast"}
 
 Dimension = Range | list[Any]
@@ -44,7 +43,7 @@ class Space:
 
 
 @dataclass(frozen=True)
-class Search:
+class SweepSpec:
     spaces: list[Space]
     trials: int  # of each method
     trial_budget: float
@@ -57,7 +56,7 @@ class Search:
         config: PathLike | None,
         overrides: Mapping[str, Any],
         implied: Mapping[str, Any],
-    ) -> "Search":
+    ) -> "SweepSpec":
         """In a config file, a method's name opens a section for that method alone."""
         values = read_config(config)
         chosen = {name: values.pop(name, default) for name, default in _DEFAULTS.items()}
@@ -67,7 +66,7 @@ class Search:
             raise UserError(f"trials must be a whole number from 1, not {trials!r}")
         if not isinstance(budget, int | float) or not 0 < budget <= 1:
             raise UserError(f"the trial budget must be above 0 and at most 1, not {budget!r}")
-        filed = values.pop("method", None) or DEFAULT_METHODS
+        filed = values.pop("method", None) or SWEPT_METHODS
         names = list(dict.fromkeys(methods or ([filed] if isinstance(filed, str) else filed)))
         sections = {name: values.pop(name, None) or {} for name in METHODS}
         known = {key for name in names for key in method_named(name).settings_type.model_fields}

@@ -8,8 +8,8 @@ import torch
 
 from raytst.evaluation.judges import load_classifier
 from raytst.evaluation.scores import bleu_counts, corpus_bleu
-from raytst.methods.samlm.masking import attention_surplus
 from raytst.methods.settings import Settings
+from raytst.methods.word.samlm.masking import attention_surplus
 from raytst.networks.attribution import ATTRIBUTIONS
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
@@ -37,11 +37,11 @@ def write_study(plans: Sequence[Plan]) -> list[dict[str, Any]]:
         table = read_split(plan.marks.files, "test").drop_columns(["marks"])
         examples = Examples.from_table(table.rename_columns({"scores": "marks"}))
         batch = examples.batch(np.arange(len(examples)))
-        assert batch.marks is not None
+        assert batch.style_mask is not None
         spans = list(zip(batch.offsets.tolist(), batch.lengths.tolist(), strict=True))
         cases = [(attribution, value) for value in LAMBDAS]
         for name, lambda_eps in cases + [("none", torch.inf)] * (plan is plans[-1]):
-            mask = attention_surplus(batch.marks, batch.text.sum(1), lambda_eps)
+            mask = attention_surplus(batch.style_mask, batch.text.sum(1), lambda_eps)
             # The judge has never seen a mask, and reads it as a word that it does not know.
             hidden, marked = (batch.ids.masked_fill(mask, id_).tolist() for id_ in (UNKNOWN, MASK))
             chances = judge.probabilities(

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from raytst.checkpoint import copy_model, read_card
 from raytst.errors import RaytstError
+from raytst.model_folder import copy_model, read_card
 from raytst.rewriter import Rewriter
 from raytst.storage import Location
 

@@ -14,10 +14,10 @@ from raytst.networks.classifier import Classifier, ClassifierSpec, conicity
 from raytst.networks.layers import dropout
 from raytst.text.vocabulary import UNKNOWN
 from raytst.training.examples import Examples
-from raytst.training.leaning import ONE_SIDED, leanings, steering_loss, weakest_focus
 from raytst.training.loop import Hooks, Loop
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 from raytst.training.precision import best_device
+from raytst.training.salience import ONE_SIDED, steering_loss, style_salience, weakest_focus
 
 _FEW_ROWS = 10_000
 
@@ -33,7 +33,7 @@ def train_classifier(
     fit = partial(_train, spec, words, train, dev, progress)
     if not spec.two_sided:
         return fit()
-    lean = leanings(train, words).to(best_device())
+    lean = style_salience(train, words).to(best_device())
     # Read from both sides, a word is known to its neighbours. With few rows, luck picks among them.
     if not (spec.bidirectional and len(train) < _FEW_ROWS):
         model, scores = fit()

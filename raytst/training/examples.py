@@ -21,7 +21,7 @@ class Examples:
     starts: np.ndarray  # [rows + 1]
     offsets: np.ndarray  # [rows]
     styles: np.ndarray  # [rows]
-    marks: np.ndarray | None = None  # [tokens]
+    style_mask: np.ndarray | None = None  # [tokens]
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Examples":
@@ -35,7 +35,7 @@ class Examples:
             starts=np.concatenate([[0], np.cumsum(lengths)]),
             offsets=table["offset"].to_numpy(),
             styles=table["style"].to_numpy(),
-            marks=flat("marks") if "marks" in table.column_names else None,
+            style_mask=flat("marks") if "marks" in table.column_names else None,
         )
 
     @classmethod
@@ -69,7 +69,9 @@ class Examples:
             lengths=torch.from_numpy(real.sum(1)),
             offsets=torch.from_numpy(self.offsets[rows]).long(),
             styles=torch.from_numpy(self.styles[rows]).long(),
-            marks=None if self.marks is None else torch.from_numpy(self.marks[index] * real),
+            style_mask=None
+            if self.style_mask is None
+            else torch.from_numpy(self.style_mask[index] * real),
         )
 
     def plan(self, batch_size: int, seed: Sequence[int]) -> Iterator[np.ndarray]:

@@ -27,15 +27,15 @@ LOG_EVERY = 10  # steps between looks at the loss, each of which waits for the d
 class Hooks:
     """What the caller wants done along the way, on rank 0.
 
-    `judged` alone runs on every rank. It hears the dev scores during the last phase, which are
-    the first that show what the finished model will be like.
+    `report` alone runs on every rank. It hears each record, and whether its dev scores are a
+    forecast: only those during the last phase show what the finished model will be like.
     """
 
     validate: Callable[[], dict[str, float]] | None = None
     objective: str = "joint"  # the dev score that chooses the weights; higher is better
     progress: Callable[[str, int, int], None] = lambda phase, done, total: None
     saved: Callable[[Position], None] = lambda position: None
-    judged: Callable[[dict[str, Any]], None] = lambda record: None
+    report: Callable[[dict[str, Any], bool], None] = lambda record, forecast: None
     stop: Callable[[], bool] = lambda: False  # whether to end early, with the best so far
 
 
@@ -112,12 +112,11 @@ class Loop:
                     position.history.append(record | {"seconds": self._elapsed()})
                 if judge or last or time.monotonic() > self._save_at:
                     self._save(step.optimizer)
+            if recorded:
+                self.hooks.report(record, judge and not last and phase is phases[-1])
+                window.clear()
             if last:
                 break
-            if judge and phase is phases[-1]:
-                self.hooks.judged(record)
-            if recorded:
-                window.clear()
 
     def _look(self, window: list[dict[str, Tensor]], phase: Phase) -> tuple[dict[str, float], bool]:
         """The recent mean losses and whether to stop. All ranks get the same answer."""

@@ -24,7 +24,7 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 from ray.experimental.internal_kv import _internal_kv_put
 
 import raytst
-from raytst.runs.jobs import read_history
+from raytst.runs.fitting import read_history
 from raytst.storage import Location
 from tests.cluster.helpers import BIN, QUICK, actors, end, free_port, wait_for
 from tests.toys import ROOT

@@ -14,7 +14,7 @@ from raytst.methods.settings import Range
 from raytst.runs.config import resolve
 from raytst.runs.folder import Run
 from raytst.runs.ledger import Ledger
-from raytst.runs.search import Search
+from raytst.runs.search import SweepSpec
 from raytst.storage import Location
 from tests import toys
 from tests.cluster.helpers import QUICK, read_lines, wait_for
@@ -22,7 +22,7 @@ from tests.cluster.helpers import QUICK, read_lines, wait_for
 
 def search(tmp_path, config, methods=None):
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
-    return Search.resolve(methods, {}, tmp_path / "sweep.yaml", {}, {})
+    return SweepSpec.resolve(methods, {}, tmp_path / "sweep.yaml", {}, {})
 
 
 def test_a_config_changes_ranges_adds_settings_and_fixes_others(tmp_path):

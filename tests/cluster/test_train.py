@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import raytst
-from raytst.checkpoint import load_model
 from raytst.files import inputs
+from raytst.model_folder import load_model
 from raytst.networks.attribution import ATTRIBUTIONS
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
@@ -58,7 +58,7 @@ def test_the_actors_mask_every_row_as_the_model_would(run):
         words(r.text) for r in in_order
     ]
     batch = stored.batch(np.arange(200))
-    assert batch.marks.equal(model.mark(model.settings, model.scores(batch), batch.text))
+    assert batch.style_mask.equal(model.style_mask(model.settings, model.scores(batch), batch.text))
 
 
 def test_a_killed_worker_recovers_and_the_seed_gives_the_same_model(run, toy_corpus, tmp_path):

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raytst.corpus import lines
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Options
 from raytst.errors import UserError
+from raytst.tables import lines
 from tests.toys import SHARED, needs_shared
 
 TEXTS = ['"Fine" food, café', "NA", "007", "null", 'a 12" pizza; cold', "it’s ok…"]

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import raytst
-from raytst.checkpoint import copy_model, save_model
 from raytst.methods import METHODS, settings_for
-from raytst.methods.editor.draft import Draft
-from raytst.methods.editor.evidence import Evidence
-from raytst.methods.editor.fills import Gaps, best_fills, standing_fills
-from raytst.methods.editor.infiller import spliced
+from raytst.methods.word.editor.draft import Draft
+from raytst.methods.word.editor.evidence import Evidence
+from raytst.methods.word.editor.fills import Gaps, best_fills, standing_fills
+from raytst.methods.word.editor.infiller import spliced
+from raytst.model_folder import copy_model, save_model
 from raytst.networks.pretrained import fetch_encoder
 from raytst.rewriter import Rewriter
 from raytst.storage import Location

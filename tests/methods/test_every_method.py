@@ -62,7 +62,7 @@ def test_output_is_the_same_alone_in_a_batch_and_after_loading(method, models):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_training_changes_every_trainable_tensor_and_no_frozen_one(form, dtype):
-    batch, before = toys.marked(form, toys.DEV).batch(np.arange(16)), snapshot(form)
+    batch, before = toys.masked_examples(form, toys.DEV).batch(np.arange(16)), snapshot(form)
     for phase in form.phases(100):
         step = Step(replace(phase, weight_decay=0), torch.device("cpu"), dtype, 1)
         for _ in range(2):  # a head that starts at zero passes no gradient back at first
@@ -80,7 +80,7 @@ def test_off_the_cpu_no_loss_reads_a_value_on_the_host(form):
         form.critic.encoder.model.register_forward_pre_hook(
             lambda _, args, kwargs: (args, kwargs | {"attention_mask": None}), with_kwargs=True
         )
-    batch = toys.marked(form, toys.DEV).batch(np.arange(16))
+    batch = toys.masked_examples(form, toys.DEV).batch(np.arange(16))
     batch = replace(batch, **{name: tensor.to("meta") for name, tensor in batch._tensors()})
     for phase in form.to("meta").phases(100):
         sum(loss.total for loss in phase.losses(batch).values()).backward()
@@ -90,7 +90,7 @@ def test_off_the_cpu_no_loss_reads_a_value_on_the_host(form):
 @pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].paper])
 def test_the_paper_preset_trains_and_rewrites(method):
     model = toys.untrained(method, "paper", max_steps=3, batch_size=8)
-    position = Loop(model, toys.marked(model, toys.DEV), 0).fit(model.phases(100))
+    position = Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(model.phases(100))
     assert position.history[-1]["losses"].keys() >= {"style"}
     assert "$12" in Rewriter(model).transfer("The soup was cold at $12.", "positive")[0].text
 
@@ -98,14 +98,14 @@ def test_the_paper_preset_trains_and_rewrites(method):
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["auto", "float16"])
 def test_trains_and_rewrites_on_a_gpu(form, precision):
-    data = toys.marked(form, toys.DEV)
+    data = toys.masked_examples(form, toys.DEV)
     Loop(form.cuda(), data, 0, precision=precision).fit(form.phases(100))
     assert "$12" in Rewriter(form).transfer("The soup was cold at $12.", "positive")[0].text
 
 
 @pytest.mark.gpu
 def test_a_step_on_a_gpu_never_waits_for_it(form):
-    device, data = torch.device("cuda"), toys.marked(form, toys.DEV)
+    device, data = torch.device("cuda"), toys.masked_examples(form, toys.DEV)
     for phase in form.to(device).phases(100):
         step = Step(phase, device, choose_dtype("auto", device), 1)
         step(data.batch(np.arange(16)).to(device), 1e-3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from raytst.methods.racoln.model import Prediction, Source, reverse_attention, tempered
+from raytst.methods.word.racoln.model import Prediction, Source, reverse_attention, tempered
 from raytst.text.vocabulary import BEGIN
 from tests import toys
 
@@ -12,7 +12,7 @@ PAPER = {"pointer": False, "noise": 0, "straight_through": False, "normalise": "
 
 
 def losses_of(model, rows=8):
-    return model.losses(toys.marked(model, toys.DEV).batch(np.arange(rows)))
+    return model.losses(toys.masked_examples(model, toys.DEV).batch(np.arange(rows)))
 
 
 def test_temperature_by_hand():
@@ -56,7 +56,7 @@ def test_the_best_word_is_the_likeliest_of_the_whole_distribution():
 def test_the_losses_and_their_weights_by_hand():
     weights = {"lambda_self": 1, "lambda_cycle": 2, "lambda_content": 3, "lambda_style": 4}
     model = toys.untrained("racoln", **PAPER, **weights)
-    for part in (model.decoder.output, model.guide.output, model.encoder):
+    for part in (model.decoder.output, model.style_classifier.output, model.encoder):
         for parameter in part.parameters():
             parameter.data.zero_()  # uniform words and styles, and z_x = 0
     losses = losses_of(model, rows=1)
@@ -77,7 +77,7 @@ def test_gradients_reach_the_decoder_through_soft_sampling(changes, loss):
 @pytest.mark.parametrize("changes", [{}, PAPER], ids=["fast", "paper"])
 def test_one_pass_over_the_greedy_words_gives_their_distributions(changes):
     model = toys.untrained("racoln", **changes)
-    batch = toys.marked(model, toys.DEV).batch(np.arange(8))
+    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(8))
     source, targets = model.encode_batch(batch), 1 - batch.styles
     prediction, words, _ = model.soft_transfer(source, batch, targets)
     again = model.predict(
@@ -104,4 +104,4 @@ def test_the_paper_preset_is_section_4_4_and_nothing_more():
     (phase,) = model.phases(1000)
     assert phase.rate_at(0) == phase.rate_at(70) == 5e-4
     assert not model.marker.spec.lambda_con
-    assert model.marker.spec.seed != model.guide.spec.seed
+    assert model.marker.spec.seed != model.style_classifier.spec.seed

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from raytst.methods import settings_for
-from raytst.methods.samlm.masking import attention_surplus, style_mask
+from raytst.methods.word.samlm.masking import attention_surplus, style_mask
 from raytst.networks.words import Places
 from tests import toys
 
@@ -35,7 +35,7 @@ def test_the_papers_losses_by_hand():
     for parameter in (model.encoder.norm.weight, model.head.weight):
         parameter.data.zero_()  # every word is then equally likely
     model.head.bias.data = torch.tensor([0.25, 0.75]).log()
-    batch = toys.marked(model, toys.DEV).batch(np.array([0]))  # a negative sentence
+    batch = toys.masked_examples(model, toys.DEV).batch(np.array([0]))  # a negative sentence
     losses = model.losses(batch, finetune=True)
     assert {
         name: (loss.total / loss.count).item() for name, loss in losses.items()
@@ -51,7 +51,7 @@ def test_the_papers_losses_by_hand():
 
 def test_each_side_of_the_game_moves_only_its_own_weights():
     model = toys.untrained("samlm", critic="head")
-    losses = model.losses(toys.marked(model, toys.DEV).batch(np.arange(4)), finetune=True)
+    losses = model.losses(toys.masked_examples(model, toys.DEV).batch(np.arange(4)), finetune=True)
     weights = [model.encoder.styles.weight, model.head.weight]
     for name, moved in (("style", [True, False]), ("adversary", [False, True])):
         found = torch.autograd.grad(
@@ -62,8 +62,8 @@ def test_each_side_of_the_game_moves_only_its_own_weights():
 
 def test_finishing_only_the_masked_places_changes_nothing():
     model = toys.untrained("samlm")
-    batch = toys.marked(model, toys.DEV).batch(np.arange(8))
-    inputs, at = (batch.ids, batch.lengths, batch.styles), batch.marks > 0
+    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(8))
+    inputs, at = (batch.ids, batch.lengths, batch.styles), batch.style_mask > 0
     some = model.encoder(*inputs, Places.of(at))[: at.sum()]
     torch.testing.assert_close(some, model.encoder(*inputs)[:, 1:][at])
 

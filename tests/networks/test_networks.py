@@ -16,7 +16,7 @@ from raytst.text.edits import apply_splices
 from raytst.text.tokens import words
 from raytst.text.vocabulary import END, MASK, UNKNOWN, Vocabulary
 from raytst.training.classifier import classifier_losses
-from raytst.training.leaning import ONE_SIDED, leanings, weakest_focus
+from raytst.training.salience import ONE_SIDED, style_salience, weakest_focus
 from tests import toys
 
 
@@ -137,7 +137,7 @@ def test_decoding_keeps_what_is_locked(wanted, locked, expected):
 
 def test_a_marker_that_attends_to_one_style_only_is_trained_again():
     data = toys.examples(toys.TRAIN)
-    lean = leanings(data, len(toys.VOCABULARY))
+    lean = style_salience(data, len(toys.VOCABULARY))
     rude, the = toys.VOCABULARY.encode(["rude", "the"])
     assert lean[0, rude] > 1.5 > 0.2 > lean[:, the].max()
     assert lean[1, rude] == 0
@@ -148,4 +148,4 @@ def test_a_marker_that_attends_to_one_style_only_is_trained_again():
 
 def test_with_few_rows_a_two_way_marker_attends_to_style_words_and_not_their_neighbours():
     data, spec = toys.examples(toys.TRAIN), toys.untrained("racoln").marker.spec
-    assert weakest_focus(toys.helper(spec), data, leanings(data, len(toys.VOCABULARY))) > 0.8
+    assert weakest_focus(toys.helper(spec), data, style_salience(data, len(toys.VOCABULARY))) > 0.8

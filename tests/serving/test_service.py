@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from raytst.errors import UserError
-from raytst.methods.samlm.method import Samlm
+from raytst.methods.word.samlm.method import Samlm
 from raytst.rewriter.engine import Engine
 from raytst.serving.app import Service
 from raytst.serving.config import ServeConfig

@@ -21,7 +21,7 @@ CPU = torch.device("cpu")
 def fit(hooks=None, rate=None, **options):
     model = toys.untrained("samlm", max_steps=25, dropout=0.1)
     phases = [replace(p, learning_rate=rate or p.learning_rate) for p in model.phases(1500)]
-    position = Loop(model, toys.marked(model), 0, hooks or Hooks(), **options).fit(phases)
+    position = Loop(model, toys.masked_examples(model), 0, hooks or Hooks(), **options).fit(phases)
     return snapshot(model), position
 
 
@@ -53,8 +53,8 @@ def test_the_best_weights_on_dev_are_kept_and_only_the_last_phase_is_reported():
         seen.append(snapshot(model))
         return {"joint": next(scores)}
 
-    hooks = Hooks(validate, judged=judged.append)
-    position = Loop(model, toys.marked(model), 0, hooks).fit(model.phases(1500))
+    hooks = Hooks(validate, report=lambda record, forecast: forecast and judged.append(record))
+    position = Loop(model, toys.masked_examples(model), 0, hooks).fit(model.phases(1500))
     assert position.best == {"joint": 9}
     torch.testing.assert_close(snapshot(model), seen[2], rtol=0, atol=0)
     assert [record["dev"]["joint"] for record in judged] == [9, 3, 4]
@@ -77,7 +77,7 @@ def gradients(method, rank, world):
     model = toys.untrained(method, **fixed.get(method, {}))
     # The editor's later phases draw their gaps at random.
     phase = replace(model.phases(1500)[0 if method == "editor" else -1], clip=1e9)
-    batch = toys.marked(model, toys.DEV).batch(np.arange(15)[rank::world])
+    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(15)[rank::world])
     Step(phase, CPU, torch.float32, world)(batch, rate=0)
     return [parameter.grad.clone() for parameter in phase.parameters]
 
@@ -88,7 +88,7 @@ def one_rank(rank, folder):
     results = {method: gradients(method, rank, 2) for method in METHODS}
     for name, changes in (("racoln", {}), ("samlm", {"variant": "ensemble", "batch_size": 2})):
         model = toys.untrained(name, max_steps=4, **changes)
-        Loop(model, toys.marked(model, toys.DEV), 0).fit(model.phases(100))
+        Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(model.phases(100))
         results[f"{name} weights"] = snapshot(model)
     torch.save(results, folder / f"{rank}.pt")
     dist.destroy_process_group()

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from raytst.methods.editor.draft import Draft
-from raytst.methods.editor.moves import Moves
-from raytst.methods.editor.panel import Verdict
+from raytst.methods.word.editor.draft import Draft
+from raytst.methods.word.editor.moves import Moves
+from raytst.methods.word.editor.panel import Verdict
 from raytst.networks.batch import Batch, by_length
 
 _FINALISTS = 4  # drafts of a sentence that the critic reads in a round

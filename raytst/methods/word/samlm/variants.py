@@ -6,8 +6,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from raytst.methods.samlm.model import Generator
-from raytst.methods.samlm.settings import SamlmSettings
+from raytst.methods.word.samlm.model import Generator
+from raytst.methods.word.samlm.settings import SamlmSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.decoding import decode, shifted
 from raytst.networks.words import Places, nats

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, normalize, softplus
 
-from raytst.methods.editor.critic import Critic, Opinion
-from raytst.methods.editor.evidence import Evidence, lead
-from raytst.methods.editor.infiller import Infiller
-from raytst.methods.editor.settings import EditorSettings
+from raytst.methods.word.editor.critic import Critic, Opinion
+from raytst.methods.word.editor.evidence import Evidence, lead
+from raytst.methods.word.editor.infiller import Infiller
+from raytst.methods.word.editor.settings import EditorSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.classifier import Classifier
 from raytst.networks.layers import masked_softmax

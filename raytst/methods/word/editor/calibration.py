@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raytst.methods.editor.evidence import lead
-from raytst.methods.editor.panel import is_styled
+from raytst.methods.word.editor.evidence import lead
+from raytst.methods.word.editor.panel import is_styled
 from raytst.networks.classifier import Classifier
 from raytst.training.examples import Examples
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.methods.racoln.model import (
+from raytst.methods.settings import Range
+from raytst.methods.word.racoln.model import (
     Decoder,
     Encoder,
     Prediction,
@@ -18,8 +19,7 @@ from raytst.methods.racoln.model import (
     Stylizer,
     tempered,
 )
-from raytst.methods.racoln.settings import PAPER, RacolnSettings
-from raytst.methods.settings import Range
+from raytst.methods.word.racoln.settings import PAPER, RacolnSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.classifier import ClassifierSpec
 from raytst.networks.decoding import decode, shifted
@@ -69,11 +69,11 @@ class Racoln(Method[RacolnSettings]):
         return specs | {"marker": replace(specs["marker"], **changes)}
 
     @classmethod
-    def mark(cls, settings: RacolnSettings, scores: Tensor, text: Tensor) -> Tensor:
+    def style_mask(cls, settings: RacolnSettings, scores: Tensor, text: Tensor) -> Tensor:
         return tempered(scores, text, settings.tau)
 
     @classmethod
-    def mark_inputs(cls, settings: RacolnSettings) -> dict[str, Any]:
+    def style_mask_settings(cls, settings: RacolnSettings) -> dict[str, Any]:
         return {"tau": settings.tau}
 
     def phases(self, rows: int) -> list[Phase]:
@@ -115,8 +115,8 @@ class Racoln(Method[RacolnSettings]):
         return source
 
     def encode_batch(self, batch: Batch) -> Source:
-        assert batch.marks is not None
-        return self.encode(self.embedding(batch.ids), batch.marks, batch.ids, batch.lengths)
+        assert batch.style_mask is not None
+        return self.encode(self.embedding(batch.ids), batch.style_mask, batch.ids, batch.lengths)
 
     def predict(self, source: Source, styles: Tensor, written: Tensor) -> Prediction:
         """What the decoder expects after each of `written`."""
@@ -136,8 +136,8 @@ class Racoln(Method[RacolnSettings]):
     def self_loss(self, batch: Batch, source: Source | None = None) -> Loss:
         """With `noise`, style words are hidden, so that the decoder learns to write its own."""
         if noise := self.settings.noise:
-            assert batch.marks is not None
-            chance = noise * (2 * batch.marks).clamp(max=1) + _RANDOM_NOISE * batch.text
+            assert batch.style_mask is not None
+            chance = noise * (2 * batch.style_mask).clamp(max=1) + _RANDOM_NOISE * batch.text
             hidden = torch.rand_like(chance) < chance
             source = self.encode_batch(replace(batch, ids=batch.ids.masked_fill(hidden, MASK)))
         weight = self.settings.lambda_self
@@ -184,13 +184,13 @@ class Racoln(Method[RacolnSettings]):
         prediction, words, lengths = self.soft_transfer(source, batch, targets)
         in_context = within(batch.offsets, words.size(1))
 
-        tables = torch.cat([self.embedding.weight, self.guide.embedding.weight], 1)
+        tables = torch.cat([self.embedding.weight, self.style_classifier.embedding.weight], 1)
         mixture, chosen = prediction.embedded(tables, source), embedding(words, tables)
         if settings.straight_through:  # a mixture can fool the guide where no word would
             mixture = chosen.detach() + (mixture - mixture.detach())
         soft = torch.where(in_context[..., None], chosen, mixture)
 
-        verdict = self.guide.read(soft[..., settings.embedding :], lengths).logits
+        verdict = self.style_classifier.read(soft[..., settings.embedding :], lengths).logits
         with torch.no_grad():
             energies = self.marker(words, lengths).energies
             text = within(lengths, words.size(1)) & ~in_context
@@ -226,7 +226,7 @@ class Racoln(Method[RacolnSettings]):
 
         return step
 
-    def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         """The tokens that reverse attention shrinks by more than a quarter."""
         return (tempered(scores, batch.text, self.settings.tau) > 0.25) & ~locked
 
@@ -252,6 +252,6 @@ class Racoln(Method[RacolnSettings]):
 
     def spaces(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """z_x, and z_s for the styles in `batch.styles`: the two spaces of Figure 4."""
-        marks = self.mark(self.settings, self.scores(batch), batch.text)
-        content = self.encode_batch(replace(batch, marks=marks)).content
+        marks = self.style_mask(self.settings, self.scores(batch), batch.text)
+        content = self.encode_batch(replace(batch, style_mask=marks)).content
         return content, self.stylizer(content, batch.styles)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from raytst.methods.editor.draft import WRITTEN, Draft
+from raytst.methods.word.editor.draft import WRITTEN, Draft
 
 
 def gaps_of(

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raytst.methods.editor.draft import Draft
-from raytst.methods.editor.fills import Fills, Gaps, best_fills, standing_fills
-from raytst.methods.editor.gaps import gaps_of
-from raytst.methods.editor.infiller import Sides, spliced
-from raytst.methods.editor.panel import Panel
-from raytst.methods.editor.prices import Prices
+from raytst.methods.word.editor.draft import Draft
+from raytst.methods.word.editor.fills import Fills, Gaps, best_fills, standing_fills
+from raytst.methods.word.editor.gaps import gaps_of
+from raytst.methods.word.editor.infiller import Sides, spliced
+from raytst.methods.word.editor.panel import Panel
+from raytst.methods.word.editor.prices import Prices
 from raytst.networks.batch import Batch, pad
 from raytst.text.vocabulary import END
 

@@ -18,7 +18,7 @@ ONE_SIDED = 0.4  # a `weakest_focus` below this means that some style's words ar
 _SAMPLE = 2000  # rows
 
 
-def leanings(train: Examples, words: int) -> Tensor:
+def style_salience(train: Examples, words: int) -> Tensor:
     """[styles, words]: the log of how much likelier a word is in a style than outside, or 0."""
     styles = int(train.styles.max()) + 1
     pairs = np.repeat(train.styles.astype(np.int64), train.lengths) * words + train.ids

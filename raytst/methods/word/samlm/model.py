@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from raytst.methods.samlm.settings import SamlmSettings
+from raytst.methods.word.samlm.settings import SamlmSettings
 from raytst.networks.batch import within
 from raytst.networks.layers import dropout
 from raytst.networks.products import linear

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from raytst.checkpoint import is_model, save_model
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.judges import (
     Judges,
@@ -22,6 +21,7 @@ from raytst.evaluation.judges import (
 from raytst.evaluation.scores import quick_scores
 from raytst.methods import method_named
 from raytst.methods.base import Method
+from raytst.model_folder import is_model, save_model
 from raytst.networks.pretrained import ASSETS, fetch_encoder
 from raytst.rewriter import Rewriter
 from raytst.runs.folder import METRICS, PROGRESS
@@ -107,7 +107,7 @@ class Job:
     def done(self) -> bool:
         return is_model(self.model)
 
-    def run(self, device: torch.device, judged: Callable[[dict[str, Any]], None]) -> None:
+    def run(self, device: torch.device, report: Callable[[dict[str, Any], bool], None]) -> None:
         """Every rank calls this. Rank 0 alone scores and writes."""
         plan, settings = self.plan, self.plan.settings
         torch.manual_seed(settings.seed)
@@ -130,7 +130,7 @@ class Job:
         def stop() -> bool:
             return time.time() > self.deadline or (self.folder / STOP).exists()
 
-        hooks = Hooks(validate, "joint", ProgressFile(self.folder), write_metrics, judged, stop)
+        hooks = Hooks(validate, "joint", ProgressFile(self.folder), write_metrics, report, stop)
         loop = Loop(
             model,
             examples,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from raytst.methods.editor.settings import EditorSettings
+from raytst.methods.word.editor.settings import EditorSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.gru import Gru
 from raytst.networks.layers import dropout, reversed_rows

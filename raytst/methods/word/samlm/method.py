@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear
 
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.methods.samlm.masking import style_mask
-from raytst.methods.samlm.model import Block, StyleAwareEncoder
-from raytst.methods.samlm.settings import PAPER, SamlmSettings
-from raytst.methods.samlm.variants import Generators
 from raytst.methods.settings import Range
+from raytst.methods.word.samlm.masking import style_mask
+from raytst.methods.word.samlm.model import Block, StyleAwareEncoder
+from raytst.methods.word.samlm.settings import PAPER, SamlmSettings
+from raytst.methods.word.samlm.variants import Generators
 from raytst.networks.attribution import Attribution
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import ClassifierSpec
@@ -67,11 +67,11 @@ class Samlm(Method[SamlmSettings]):
         return settings.attribution
 
     @classmethod
-    def mark(cls, settings: SamlmSettings, scores: Tensor, text: Tensor) -> Tensor:
+    def style_mask(cls, settings: SamlmSettings, scores: Tensor, text: Tensor) -> Tensor:
         return style_mask(scores, text, text, settings.lambda_eps).float()
 
     @classmethod
-    def mark_inputs(cls, settings: SamlmSettings) -> dict[str, Any]:
+    def style_mask_settings(cls, settings: SamlmSettings) -> dict[str, Any]:
         return {"lambda_eps": settings.lambda_eps}
 
     def phases(self, rows: int) -> list[Phase]:
@@ -112,8 +112,8 @@ class Samlm(Method[SamlmSettings]):
 
     def losses(self, batch: Batch, finetune: bool = False) -> dict[str, Loss]:
         settings = self.settings
-        assert batch.marks is not None
-        marks = batch.marks > 0
+        assert batch.style_mask is not None
+        marks = batch.style_mask > 0
         chance = torch.where(marks, settings.keep_masks, settings.random_masks)
         masked = (torch.rand_like(chance) < chance) & batch.text
         ids = batch.ids.masked_fill(masked, MASK)
@@ -155,12 +155,15 @@ class Samlm(Method[SamlmSettings]):
         at = Places.of(marks)
         states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets, at)
         mixture = (self.encoder.logits(states) + self.banned).softmax(-1)  # [masks, words]
-        embedded = at.put(mixture @ self.guide.embedding.weight, self.guide.embedding(batch.ids))
-        logits = self.guide.read(embedded, batch.lengths).logits
+        embedded = at.put(
+            mixture @ self.style_classifier.embedding.weight,
+            self.style_classifier.embedding(batch.ids),
+        )
+        logits = self.style_classifier.read(embedded, batch.lengths).logits
         style = cross_entropy(logits, targets, reduction="sum")
         return {"style": Loss(style, len(batch), self.settings.lambda_sta)}
 
-    def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         return style_mask(scores, batch.text, batch.text & ~locked, self.settings.lambda_eps)
 
     def propose(

@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from raytst.corpus.lines import MAX_LINE, bare
+from raytst.tables.lines import MAX_LINE, bare
 
 DELIMITERS = "\t,;|"
 _SAMPLE = 2000  # lines

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, embedding
 
-from raytst.methods.editor.infiller import Infiller, spliced
+from raytst.methods.word.editor.infiller import Infiller, spliced
 from raytst.networks.batch import Batch, within
 from raytst.networks.layers import masked_softmax
 from raytst.networks.pretrained import PretrainedEncoder

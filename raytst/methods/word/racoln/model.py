@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from raytst.methods.racoln.settings import RacolnSettings
+from raytst.methods.word.racoln.settings import RacolnSettings
 from raytst.networks.batch import within
 from raytst.networks.blas import product
 from raytst.networks.gru import Gru

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from raytst.methods.editor.evidence import lead
-from raytst.methods.editor.fills import Fills, Gaps
-from raytst.methods.editor.panel import Panel, is_styled
+from raytst.methods.word.editor.evidence import lead
+from raytst.methods.word.editor.fills import Fills, Gaps
+from raytst.methods.word.editor.panel import Panel, is_styled
 from raytst.networks.batch import Batch, within
 
 _PUNCTUATION = 10.0  # the content of a mark, which shapes the sentence and has no style

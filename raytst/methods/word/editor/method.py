@@ -11,22 +11,22 @@ import torch
 from torch import Tensor
 
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.methods.editor.calibration import calibrate
-from raytst.methods.editor.critic import Critic
-from raytst.methods.editor.evidence import Evidence
-from raytst.methods.editor.infiller import Infiller
-from raytst.methods.editor.moves import Moves
-from raytst.methods.editor.panel import Panel
-from raytst.methods.editor.search import Search
-from raytst.methods.editor.settings import EditorSettings
 from raytst.methods.settings import Range
+from raytst.methods.word.editor.calibration import calibrate
+from raytst.methods.word.editor.critic import Critic
+from raytst.methods.word.editor.evidence import Evidence
+from raytst.methods.word.editor.infiller import Infiller
+from raytst.methods.word.editor.moves import Moves
+from raytst.methods.word.editor.panel import Panel
+from raytst.methods.word.editor.search import Search
+from raytst.methods.word.editor.settings import EditorSettings
 from raytst.networks.batch import Batch
 from raytst.networks.layers import masked_softmax
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import SPECIALS, UNKNOWN, Vocabulary
 from raytst.training.examples import Examples
-from raytst.training.leaning import leanings
 from raytst.training.phase import Phase, scaled_batch_size, scaled_epochs
+from raytst.training.salience import style_salience
 
 _REACH = 12  # factor on the style's weight between strength 0 and strength 1
 
@@ -76,11 +76,11 @@ class Editor(Method[EditorSettings]):
         return (settings.encoder, longest) if settings.encoder else None
 
     @classmethod
-    def mark(cls, settings: EditorSettings, scores: Tensor, text: Tensor) -> Tensor:
+    def style_mask(cls, settings: EditorSettings, scores: Tensor, text: Tensor) -> Tensor:
         return scores
 
     @classmethod
-    def mark_inputs(cls, settings: EditorSettings) -> dict[str, Any]:
+    def style_mask_settings(cls, settings: EditorSettings) -> dict[str, Any]:
         return {}
 
     @torch.no_grad()
@@ -89,9 +89,11 @@ class Editor(Method[EditorSettings]):
         counts = torch.from_numpy(np.bincount(examples.ids, minlength=words)) + 0.5
         self.rarity.copy_((counts.sum() / counts).log().clamp(max=10))
         self.rarity[UNKNOWN] = self.rarity.max()
-        self.lean.copy_(leanings(examples, words))
+        self.lean.copy_(style_salience(examples, words))
         self.sizes.copy_(torch.from_numpy(np.bincount(examples.styles)))
-        self.margins, self.plain = calibrate([self.guide, self.marker], self.lean, examples)
+        self.margins, self.plain = calibrate(
+            [self.style_classifier, self.marker], self.lean, examples
+        )
         if self.settings.margin is not None:
             self.margins.fill_(self.settings.margin)
         infiller.bias.copy_(-self.rarity[: infiller.outputs] / 2)
@@ -156,7 +158,7 @@ class Editor(Method[EditorSettings]):
         panel, batch = self._panel(batch)
         return masked_softmax(panel.opinion(batch).energies, batch.text)
 
-    def marked(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         return (
             (scores >= scores.masked_fill(locked, 0).amax(1, keepdim=True) / 2)
             & batch.text
@@ -203,7 +205,7 @@ class Editor(Method[EditorSettings]):
                             word, len(strangers)
                         )
             batch = replace(batch, ids=torch.tensor(ids, device=self.device))
-        guides = [self.guide, self.marker]
+        guides = [self.style_classifier, self.marker]
         return Panel(
             self.settings,
             self.evidence,

@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raytst.corpus.delimited import Dialect, sniff, split_rows
-from raytst.corpus.lines import TextFile, bare_lines, check_unpacked_size
 from raytst.errors import UserError, quoted
 from raytst.storage import Location
+from raytst.tables.delimited import Dialect, sniff, split_rows
+from raytst.tables.lines import TextFile, bare_lines, check_unpacked_size
 
 TABLE_KINDS = frozenset({"csv", "tsv", "tab", "jsonl", "ndjson", "json", "parquet", "xlsx"})
 TEXT_NAMES = frozenset({"text", "sentence", "review", "reviews", "comment", "content", "message"})

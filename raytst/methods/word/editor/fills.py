@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from raytst.methods.editor.infiller import Infiller, Sides
+from raytst.methods.word.editor.infiller import Infiller, Sides
 from raytst.text.vocabulary import END
 
 
