@@ -98,7 +98,7 @@ def load_model(path: Location) -> tuple[Method[Any], Card]:
             raise damaged(folder, f"{name} does not match its checksum")
     try:
         method = method_named(card.method)
-        settings = method.settings_type.checked(card.settings)
+        settings = method.settings_type.stored(card.settings)
     except UserError as error:
         raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
     assets = {name: files[name] for name in ASSETS if name in files}

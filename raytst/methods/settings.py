@@ -1,7 +1,9 @@
 """The settings that every method has, and how a user's values are checked."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -11,6 +13,9 @@ from raytst.training.precision import Precision
 
 class Settings(Checked):
     """The defaults are the `fast` preset. None means "scale with the corpus"."""
+
+    # For each setting that release 1 did not store, the value that does what release 1 did.
+    release_1: ClassVar[Mapping[str, Any]] = {}
 
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the weights and the batches")
     max_tokens: int = Field(64, ge=8, le=512, description="Longer text is taken in pieces")
@@ -31,6 +36,14 @@ class Settings(Checked):
     dev_rows: int = Field(1000, ge=2, description="Dev sentences scored to choose a checkpoint")
     checkpoint_every: float = Field(30, ge=0, description="Seconds between checkpoints")
     attempts: int = Field(3, ge=1, le=8, description="Tries at a sentence, each one stronger")
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> Self:
+        """The settings of a stored model or run, which today's defaults must not change."""
+        missing: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            missing |= vars(base).get("release_1", {})
+        return cls.checked({**missing, **values})
 
     def steps(self, epochs: float, rows: int, batch_size: int) -> int:
         steps = math.ceil(self.budget * epochs * max(1, rows / batch_size))
