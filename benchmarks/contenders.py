@@ -66,9 +66,8 @@ class Workload:
         model = METHODS[method](settings, vocabulary, styles)
         if method == "samlm":
             spec = replace(model.marker.spec, epochs=_MARKER_ROWS / len(rows))
-            model.helpers["marker"] = train_classifier(spec, len(vocabulary), everything, examples)[
-                0
-            ]
+            marker, _ = train_classifier(spec, len(vocabulary), everything, examples)
+            model.helpers["marker"] = marker.cpu()
         batch = examples.batch(np.arange(len(examples)))
         marks = model.style_mask(settings, model.scores(batch), batch.text)[batch.real]
         texts: dict[str, list[str]] = {}

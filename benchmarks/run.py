@@ -57,7 +57,9 @@ def measure(corpus: Corpus, rounds: int, threads: int, only: list[str]) -> dict[
         print(f"Measuring {name}", file=sys.stderr)
         results[name] = compare(sides, work(), rounds)
         for side, figures in results[name].items():
-            if side in peaks:
+            if device.type == "cuda":
+                del figures["gflops"]  # torch cannot count the work of cuDNN's recurrent layers
+            elif side in peaks:
                 figures["share_of_peak"] = round(figures["gflops"] / peaks[side], 2)
         slow, fast = (figures["median"] for figures in results[name].values())
         ratios[name] = round(fast / slow, 2)
@@ -85,12 +87,12 @@ def show(report: dict[str, Any]) -> None:
     for name, sides in report["sentences_a_second"].items():
         print(f"\n{name}: {report['ratios'][name]}x")
         for side, found in sides.items():
-            share = (
-                f", {found['share_of_peak']:.0%} of the peak" if "share_of_peak" in found else ""
-            )
+            work = f", {found['gflops']} GFLOP/s" if "gflops" in found else ""
+            if "share_of_peak" in found:
+                work += f", {found['share_of_peak']:.0%} of the peak"
             print(
                 f"  {side:12}{found['median']:8.1f} sentences/s ({found['low']:.1f} to "
-                f"{found['high']:.1f}), {found['peak_mb']} MB, {found['gflops']} GFLOP/s{share}"
+                f"{found['high']:.1f}), {found['peak_mb']} MB{work}"
             )
 
 

@@ -39,14 +39,17 @@ def error(ours, plain):
     return ((ours - plain).norm() / plain.norm()).item()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", style_mask=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, 2e-3), (torch.bfloat16, 0.08)], ids=str
 )
 @pytest.mark.parametrize(
     ("method", "changes"), [("samlm", {"loss_at": "masks"}), ("samlm", {}), ("racoln", {})], ids=str
 )
-def test_training_gives_the_baselines_loss_and_gradients(method, changes, dtype, tolerance, device):
+def test_training_gives_the_baselines_loss_and_gradients(
+    method, changes, dtype, tolerance, device, monkeypatch
+):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # float32 is to mean float32
     model = toys.untrained(
         method, "paper", dropout=0, classifier_width=24, **SIZES[method], **changes
     )
@@ -71,7 +74,7 @@ def test_numpys_products_give_them_too(method, changes, monkeypatch):
     monkeypatch.setattr(blas, "_LARGE", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     test_training_gives_the_baselines_loss_and_gradients(
-        method, changes, torch.float32, 2e-3, "cpu"
+        method, changes, torch.float32, 2e-3, "cpu", monkeypatch
     )
     assert calls
 
@@ -130,3 +133,10 @@ def test_a_finished_layer_agrees_and_leaves_the_trainable_one_alone(bfloat16, mo
     assert error(first_rows, layer(inputs)[..., :100]) < (1e-2 if bfloat16 else 1e-5)
     assert layer.weight.requires_grad
     assert not hasattr(layer.weight, "layouts")
+
+
+def test_without_torchs_private_operators_a_finished_layer_takes_the_plain_path(monkeypatch):
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    monkeypatch.setattr(products, "can_pack", products.can_pack.__wrapped__)
+    layer, inputs = torch.nn.Linear(256, 256), torch.randn(3, 256)
+    assert torch.equal(products.for_inference(layer)(inputs), layer(inputs))

@@ -26,16 +26,27 @@ class Gru(nn.GRU):
     def read(self, inputs: Tensor, state: Tensor | None = None) -> Tensor:
         """[batch, time, inputs] to [batch, time, width], starting from `state` [batch, width]."""
         if not inputs.is_cpu:
-            start = None if state is None else state[None].to(inputs.dtype).contiguous()
-            states: Tensor = self(inputs, start)[0]
-            return states
+            return stock_states(self, inputs, state)
         gates = linear(inputs.transpose(0, 1).contiguous(), self.weight_ih_l0, self.bias_ih_l0)
         weight, bias = self.weight_hh_l0, self.bias_hh_l0
         if torch.is_grad_enabled():
-            states = _Steps.apply(gates, state, weight, bias)
+            states: Tensor = _Steps.apply(gates, state, weight, bias)
         else:
             states = _steps(gates, state, weight, bias)[0]
         return states.transpose(0, 1)
+
+
+def stock_states(cell: nn.RNNBase, inputs: Tensor, state: Tensor | None = None) -> Tensor:
+    """The states by torch's own kernel, which on a GPU runs in the weights' precision.
+
+    Autocast would give cuDNN float16 even when asked for bfloat16, where no loss scaler keeps
+    small gradients from vanishing.
+    """
+    dtype = next(cell.parameters()).dtype
+    with torch.autocast("cuda", enabled=False):
+        start = None if state is None else state[None].to(dtype).contiguous()
+        states: Tensor = cell(inputs.to(dtype), start)[0]
+    return states
 
 
 def _steps(

@@ -1,11 +1,11 @@
 """Small layers whose output never depends on padding."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from raytst.networks.gru import Gru
+from raytst.networks.gru import Gru, stock_states
 
 
 def dropout(inputs: Tensor, rate: float, training: bool) -> Tensor:
@@ -54,9 +54,8 @@ class Recurrent(nn.Module):
         return torch.cat([states, reversed_rows(backward, lengths)], -1)
 
     def _read(self, direction: int, inputs: Tensor) -> Tensor:
-        cell = self.directions[direction]
-        states: Tensor = cell.read(inputs) if isinstance(cell, Gru) else cell(inputs)[0]
-        return states
+        cell = cast(nn.RNNBase, self.directions[direction])
+        return cell.read(inputs) if isinstance(cell, Gru) else stock_states(cell, inputs)
 
 
 def reversed_rows(inputs: Tensor, lengths: Tensor) -> Tensor:

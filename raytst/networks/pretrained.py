@@ -1,7 +1,10 @@
-"""A pretrained Hugging Face encoder that reads raytst's words, one position each."""
+"""Load Hugging Face models, and have an encoder read raytst's words, one position each."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -18,22 +21,48 @@ ASSETS = (CONFIG, TOKENIZER)  # what a trained model still needs, beside its own
 _SPELLINGS = dict.fromkeys(PLACEHOLDERS, "") | {NUMBER: "3", "n't": "not"}
 
 
-def fetch_encoder(name: str, positions: int) -> dict[str, bytes]:
-    """All that makes up the encoder `name`, from the hub or a folder, as three files."""
+@contextlib.contextmanager
+def loading(name: str, kind: str = "model") -> Iterator[Any]:
+    """Gives a quiet transformers, and turns its failure to load `name` into a plain error."""
     transformers = import_extra("transformers", "pretrained")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    cure = "Name a BERT-like model on the Hugging Face hub, or a folder that holds one."
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).float()
+        yield transformers
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UserError(f"encoder={name}: cannot be loaded: {reason}. {cure}") from None
-    marks = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
-    if model.config.is_encoder_decoder or None in marks or not tokenizer.is_fast:
-        raise UserError(f"encoder={name}: is not a text encoder with a fast tokenizer. {cure}")
-    if positions > (most := getattr(model.config, "max_position_embeddings", positions)):
+        raise UserError(
+            f"{name}: cannot be loaded: {reason}. "
+            f"Name a {kind} on the Hugging Face hub, or a folder that holds one."
+        ) from error
+
+
+def load_pretrained(name: str, head: str, kind: str = "model") -> tuple[Any, Any]:
+    """The tokenizer and the model, in float32 however it is stored."""
+    with loading(name, kind) as transformers:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        model = getattr(transformers, head).from_pretrained(name, trust_remote_code=False)
+    return tokenizer, model.float()
+
+
+def position_limit(model: Any) -> int:
+    """The most tokens that a model reads, its special ones included."""
+    positions = getattr(model.config, "max_position_embeddings", -1)  # XLNet says -1 for no limit
+    for name, module in model.named_modules():
+        if name.endswith("position_embeddings") and getattr(module, "padding_idx", None):
+            positions -= module.padding_idx + 1  # RoBERTa's kin count from after the padding's id
+    return positions if positions > 0 else sys.maxsize
+
+
+def fetch_encoder(name: str, positions: int) -> dict[str, bytes]:
+    """All that makes up the encoder `name`, from the hub or a folder, as three files."""
+    tokenizer, model = load_pretrained(name, "AutoModel", "BERT-like model")
+    special_ids = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
+    if model.config.is_encoder_decoder or None in special_ids or not tokenizer.is_fast:
+        raise UserError(
+            f"encoder={name}: is not a text encoder with a fast tokenizer. Name a BERT-like model."
+        )
+    if positions > (most := position_limit(model)):
         raise UserError(
             f"encoder={name}: reads {most} tokens, and these settings need {positions}. "
             "Lower max_tokens."
@@ -41,7 +70,7 @@ def fetch_encoder(name: str, positions: int) -> dict[str, bytes]:
     model.pooler = None
     config = {key: value for key, value in model.config.to_dict().items() if key[0] != "_"}
     return {
-        CONFIG: json.dumps({"config": config, "marks": marks}).encode(),
+        CONFIG: json.dumps({"config": config, "marks": special_ids}).encode(),
         TOKENIZER: tokenizer.backend_tokenizer.to_str().encode(),
         WEIGHTS: safetensors.torch.save({k: t.clone() for k, t in model.state_dict().items()}),
     }
@@ -60,7 +89,7 @@ class PretrainedEncoder(nn.Module):
         config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
         self.model = transformers.AutoModel.from_config(
             transformers.AutoConfig.for_model(**config), attn_implementation="eager"
-        )
+        ).float()  # the config names the precision that it was published in
         self.model.pooler = None
         self.model.get_input_embeddings().requires_grad_(False)
         self.width: int = self.model.config.hidden_size

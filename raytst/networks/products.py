@@ -4,7 +4,8 @@ Where the CPU has bfloat16, large products use it. All else stays in float32.
 """
 
 import copy
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -20,14 +21,30 @@ _ROWS = 64  # the number of rows that the layout is chosen for
 
 def has_bfloat16() -> bool:
     """Whether this CPU has it in hardware. Emulating it is slower than float32."""
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return bool(torch.cpu._is_avx512_bf16_supported())  # in every release before the public one
+
+
+@cache
+def can_pack() -> bool:
+    """The two operators are private to torch, so they are tried before they are relied on."""
+    eye = torch.eye(2)
+    try:
+        works = torch.equal(_packed_linear(eye, _pack(eye), None), eye)
+    except (AttributeError, RuntimeError):
+        return False
+    return works and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def for_inference(model: M) -> M:
     """The model made ready for inference, or a copy of it if it can still be trained."""
     if any(parameter.requires_grad for parameter in model.parameters()):
         model = copy.deepcopy(model).requires_grad_(False)
-    if torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported():
+    for module in model.modules():
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters()  # a copy's are apart, and cuDNN would join them each call
+    if can_pack():
         for parameter in model.parameters():
             if parameter.is_cpu and parameter.dim() == 2 and parameter.numel() >= _LARGE:
                 vars(parameter).setdefault("layouts", _Layouts())
@@ -39,7 +56,8 @@ def for_inference(model: M) -> M:
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As torch's. `weight` may be the first rows of a parameter."""
-    layouts = getattr(weight if weight._base is None else weight._base, "layouts", None)
+    base = getattr(weight, "_base", None)
+    layouts = getattr(weight if base is None else base, "layouts", None)
     if goes_to_numpy(inputs, len(weight)) and (layouts is None or not has_bfloat16()):
         result = product(inputs, weight.T)
         if bias is None:
@@ -49,10 +67,17 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         return functional.linear(inputs, weight, bias)
     dtype = torch.bfloat16 if has_bfloat16() else torch.float32
     if (rows := weight.size(0)) not in layouts:
-        layouts[rows] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _ROWS)
-    packed = torch.ops.mkldnn._linear_pointwise.default
-    result = packed(inputs.to(dtype), layouts[rows], bias, "none", [], "").float()
-    return result
+        layouts[rows] = _pack(weight.to(dtype))
+    return _packed_linear(inputs.to(dtype), layouts[rows], bias).float()
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return cast(Tensor, torch.ops.mkldnn._reorder_linear_weight(weight, _ROWS))
+
+
+def _packed_linear(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    operator = torch.ops.mkldnn._linear_pointwise.default
+    return cast(Tensor, operator(inputs, packed, bias, "none", [], ""))
 
 
 class _Layouts(dict[int, Tensor]):
