@@ -49,6 +49,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
     address: str | None = None,
+    max_gpus: int | None = None,
+    track: str | None = None,
     text_column: str | None = None,
     style_column: str | None = None,
     context_column: str | None = None,
@@ -56,13 +58,16 @@ def train(
 ) -> Trained:
     """Train a model on `corpus` into the run folder `out`, as `raytst train` does."""
     from raytst.cluster import pipeline
+    from raytst.cluster.resources import Placement
     from raytst.runs.config import resolve
     from raytst.runs.folder import Run
 
     opened = open_corpus(corpus, text_column, style_column, context_column, styles)
-    method, resolved = resolve(method, preset, config, _seeded(settings, seed), implied_by(opened))
-    run = Run(Location.of(out))
-    pipeline.train(opened, run, {method: (method, resolved)}, workers, resume, address)
+    run, given = Run(Location.of(out)), _seeded(settings, seed)
+    started = run.request if resume else {}
+    method, resolved = resolve(method, preset, config, given, implied_by(opened), started)
+    placement = Placement(address, workers, max_gpus)
+    pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track)
     return _trained(run.folder)
 
 
@@ -81,6 +86,8 @@ def sweep(
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
     address: str | None = None,
+    max_gpus: int | None = None,
+    track: str | None = None,
     text_column: str | None = None,
     style_column: str | None = None,
     context_column: str | None = None,
@@ -95,17 +102,20 @@ def sweep(
 
     clock = Clock.of(time_budget)
     opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    run = Run(Location.of(out))
     search = SweepSpec.resolve(
         [methods] if isinstance(methods, str) else methods,
         {"trials": trials, "trial_budget": trial_budget, "preset": preset},
         config,
         _seeded(settings, seed),
         implied_by(opened),
+        run.request if resume else {},
     )
     from raytst.cluster import tune
+    from raytst.cluster.resources import Placement
 
-    run = Run(Location.of(out))
-    return _trained(run.folder, tune.sweep(opened, run, search, clock, workers, resume, address))
+    placement = Placement(address, workers, max_gpus)
+    return _trained(run.folder, tune.sweep(opened, run, search, clock, placement, resume, track))
 
 
 def evaluate(

@@ -1,6 +1,7 @@
 """Files on a local disk or behind a URI, written so that nobody ever sees half of one."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -18,6 +19,8 @@ from pyarrow import fs
 from raytst.errors import UserError
 
 PathLike = str | os.PathLike[str]
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LARGEST_COPY = 5 * 10**9  # bytes that S3 can move in one request
 
 
 @dataclass(frozen=True, order=True)
@@ -154,21 +157,40 @@ class Location:
                         raise UserError(
                             f"{self}: cannot be written ({error.strerror}). Choose another place."
                         ) from error
+        except OSError as error:
+            if error.errno in FULL:
+                raise disk_full(beside if self.is_remote else self, error) from None
+            raise
         finally:
             if draft.is_dir():
                 shutil.rmtree(draft)
             draft.unlink(missing_ok=True)
 
     def _upload(self, source: Path, last: str) -> None:
+        """pyarrow commits even an interrupted upload, so it goes to another name first."""
         if source.is_dir():
             for child in sorted(source.iterdir(), key=lambda child: child.name == last):
                 (self / child.name)._upload(child, last)
             return
-        with (
-            source.open("rb") as file,
-            self.filesystem.open_output_stream(self.path, compression=None) as sink,
-        ):
-            shutil.copyfileobj(file, sink)
+        direct = source.stat().st_size > _LARGEST_COPY
+        draft = self if direct else self.parent / f".draft-{uuid.uuid4().hex[:8]}"
+        try:
+            with (
+                source.open("rb") as file,
+                self.filesystem.open_output_stream(draft.path, compression=None) as sink,
+            ):
+                shutil.copyfileobj(file, sink)
+            if not direct:
+                self.filesystem.move(draft.path, self.path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self.filesystem.delete_file(draft.path)
+            raise
+
+
+def disk_full(path: object, error: OSError) -> UserError:
+    reason = os.strerror(error.errno or errno.ENOSPC)
+    return UserError(f"{path}: cannot be written ({reason}). Make room, or choose another place.")
 
 
 @lru_cache

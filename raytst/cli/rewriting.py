@@ -51,7 +51,7 @@ def transfer(
     source = open_input(texts, input_, text_column, context_column, context)
     file = Location.of(output) if output else None
     check_output(source, file, as_json)
-    rewriter = task.load()
+    rewriter = task.load("cpu" if workers else None)
     if workers:
         from raytst.cluster.transfer import rewrite_on_ray
 

@@ -1,6 +1,8 @@
 """raytst demo, train, sweep and settings."""
 
 import itertools
+import json
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -16,6 +18,11 @@ Workers = Annotated[int | None, Option(min=1, metavar="N", help="Default: fits t
 Seed = Annotated[int | None, Option(metavar="N", help="Default: 0.")]
 Config = Annotated[str | None, Option(metavar="FILE", help="Settings in YAML, JSON or TOML.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run that is in --out.")]
+MaxGpus = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="The GPUs to plan for, where a cluster does not say. 0: none."),
+]
+Track = Annotated[str | None, Option(metavar="mlflow", help="Also log to MLFLOW_TRACKING_URI.")]
 
 DEMO_SETTINGS = {"budget": 0.3, "batch_size": 64, "learning_rate": 3e-3, "dropout": 0}
 _DEMO_TEXTS = {
@@ -31,6 +38,7 @@ def demo(
     """Train and compare both papers' methods on a synthetic corpus. Downloads nothing."""
     from raytst import api
     from raytst.cluster import pipeline
+    from raytst.cluster.resources import Placement
     from raytst.console import console, note, table
     from raytst.corpus.corpus import Corpus
     from raytst.evaluation.evaluator import Protocol, evaluate
@@ -41,7 +49,7 @@ def demo(
     note("The demo corpus is synthetic, and much easier than real text.")
     run, corpus = Run(Location.of(out or unused("runs/demo"))), Corpus("demo", by_name=True)
     methods = {m: (m, settings_for(m, "fast", DEMO_SETTINGS)) for m in ("samlm", "racoln")}
-    pipeline.train(corpus, run, methods, address=address)
+    pipeline.train(corpus, run, methods, Placement(address))
     models = {name: (run.folder / name).uri for name in methods}
     scores = evaluate(corpus, list(models.values()), Protocol(), baselines=True)
     for row, name in zip(scores, methods, strict=False):
@@ -81,6 +89,8 @@ def train(
     sets: o.Sets = None,
     resume: Resume = False,
     address: o.Address = None,
+    max_gpus: MaxGpus = None,
+    track: Track = None,
     text_column: o.TextColumn = None,
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
@@ -100,6 +110,8 @@ def train(
         settings=o.overrides(sets),
         resume=resume,
         address=address,
+        max_gpus=max_gpus,
+        track=track,
         **o.reading(text_column, style_column, context_column, style),
     )
     _print_trained(trained)
@@ -120,6 +132,7 @@ def sweep(
     trial_budget: Annotated[
         float | None, Option(metavar="SHARE", help="Of the full schedule. Default: 0.25.")
     ] = None,
+    serve: Annotated[bool, Option("--serve", help="End by serving the winner.")] = False,
     preset: Preset = None,
     workers: Workers = None,
     seed: Seed = None,
@@ -127,6 +140,8 @@ def sweep(
     sets: o.Sets = None,
     resume: Resume = False,
     address: o.Address = None,
+    max_gpus: MaxGpus = None,
+    track: Track = None,
     text_column: o.TextColumn = None,
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
@@ -153,6 +168,8 @@ def sweep(
         settings=o.overrides(sets),
         resume=resume,
         address=address,
+        max_gpus=max_gpus,
+        track=track,
         **o.reading(text_column, style_column, context_column, style),
     )
     run = Run(Location.of(trained))
@@ -166,6 +183,24 @@ def sweep(
     print_scores(run.scores.read_json())
     print(printable(f"\nAll trials: {run.folder / TRIALS}\nIts settings: {run.folder / BEST}"))
     _print_trained(trained)
+    if serve:
+        _serve_winner(trained, address)
+
+
+def _serve_winner(trained: "Trained", address: str | None) -> None:
+    from raytst.cluster.deploy import deploy
+    from raytst.cluster.runtime import cluster_address
+    from raytst.cluster.serve import serve_forever
+    from raytst.model_folder import read_card
+    from raytst.serving.config import ServeConfig
+    from raytst.storage import Location
+
+    if not cluster_address(address):  # a private Ray ends with this process
+        return serve_forever(ServeConfig(model=trained.path), "127.0.0.1", 8000, None)
+    url, card = deploy(Location.of(trained), address), read_card(Location.of(trained))[1]
+    body = shlex.quote(json.dumps({"text": "Your text.", "to": card.styles[-1]}))
+    print(f"\nServing {card.id}. On the head, or through `ray attach cluster.yaml -p PORT`:")
+    print(f"curl {url}/transfer -H 'Content-Type: application/json' -d {body}")
 
 
 def _print_trained(trained: "Trained") -> None:
@@ -180,9 +215,9 @@ def _print_trained(trained: "Trained") -> None:
 def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> None:
     """List a method's settings, with their values in each preset."""
     from raytst.console import console, table
-    from raytst.methods import PRESETS, method_named, settings_for
+    from raytst.methods import presets_of, settings_for
 
-    names = PRESETS if method_named(method).paper else PRESETS[:1]
+    names = presets_of(method)
     presets = [settings_for(method, preset, {}) for preset in names]
     values = [{k: "auto" if v is None else str(v) for k, v in preset} for preset in presets]
     rows = (

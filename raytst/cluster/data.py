@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
+from raytst.cluster.nodes import own_device
 from raytst.cluster.resources import Capacity
 from raytst.runs import shards
 from raytst.runs.annotate import Annotator
@@ -49,9 +50,9 @@ def actor_pool(capacity: Capacity, most: int, batch_size: int) -> dict[str, Any]
     ready = max(1, min(size, capacity.slots(now=True)))
     return {
         "compute": ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=ready),
-        "num_cpus": 0.5 if sum(cpus for cpus, _ in capacity.possible) > 1 else 0,
+        "num_cpus": 0.5 if capacity.cpus > 1 else 0,
         "batch_size": batch_size,
-        "num_gpus": int(capacity.has_gpus),
+        "num_gpus": min(1, capacity.gpus),
         "max_restarts": 0 if capacity.is_one_machine else -1,  # for nodes that are lost
     }
 
@@ -68,8 +69,13 @@ def tokenise(plan: Plan, folder: Location) -> dict[str, Any]:
     return tallies | {"words": len(vocabulary.words)}
 
 
+class AttributionActor(Annotator):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments, device=own_device())  # type: ignore[misc]
+
+
 def annotate(
-    plan: Plan, folder: Location, capacity: Capacity, actor: type[Annotator] = Annotator
+    plan: Plan, folder: Location, capacity: Capacity, actor: type[Annotator] = AttributionActor
 ) -> dict[str, Any]:
     tokens = map_tables(read_shards(plan.tokens.files), shards.only, fn_args=[plan.split])
     tokens = tokens.materialize()

@@ -1,14 +1,16 @@
 """From a corpus to a model: the order of the steps."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from raytst.cluster.nodes import bring_up, check_gpus, check_shared
 from raytst.cluster.progress import watching
-from raytst.cluster.resources import Capacity, check_shared
+from raytst.cluster.resources import Capacity, Placement
 from raytst.cluster.runtime import connect
 from raytst.cluster.stages import prepare
+from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
 from raytst.console import note, warn
 from raytst.corpus.corpus import Corpus
@@ -28,30 +30,30 @@ def working_on(
     corpus: Corpus,
     request: dict[str, Any],
     resume: bool,
-    address: str | None,
-    workers: int | None,
+    placement: Placement,
 ) -> Iterator[tuple[Capacity, int]]:
     """Check all that can be checked, then claim the run and shard the corpus into it."""
     corpus.check_trainable()
     request = {"corpus": corpus.summary.fingerprint, **request}
     run.check_free(request, resume)
     _describe(corpus)
-    with connect(address):
-        capacity = Capacity.of_cluster()
-        workers = capacity.workers(workers)
+    with connect(placement.address):
+        capacity = Capacity.of_cluster(placement.max_gpus)
+        capacity = bring_up(capacity, capacity.workers(placement.workers), placement.workers or 1)
+        check_gpus(capacity)
         check_shared(run.folder, capacity)
         with run.claimed(request, resume, corpus.name):
             run.rows.build(partial(write_rows, corpus.rows(), corpus.styles))
-            yield capacity, workers
+            yield capacity, capacity.workers(placement.workers)
 
 
 def train(
     corpus: Corpus,
     run: Run,
     models: Mapping[str, tuple[str, Settings]],
-    workers: int | None = None,
+    placement: Placement,
     resume: bool = False,
-    address: str | None = None,
+    track: str | None = None,
 ) -> None:
     """Train each named method and settings.
 
@@ -63,31 +65,32 @@ def train(
         "methods": [method for method, _ in models.values()],
         "settings": {name: settings.model_dump() for name, (_, settings) in models.items()},
     }
-    jobs = [
-        Job(Plan(run, *model), run.folder / name if len(models) > 1 else run.folder)
+    jobs = {
+        name: Job(Plan(run, *model), run.folder / name if len(models) > 1 else run.folder)
         for name, model in models.items()
-    ]
-    for job in jobs:
+    }
+    for job in jobs.values():
         check_encoder(job.plan)
-    with working_on(run, corpus, request, resume, address, workers) as (capacity, workers):
-        train_jobs(jobs, capacity, workers)
+    tracker = Tracker(run, track)
+    with working_on(run, corpus, request, resume, placement) as (capacity, workers):
+        train_jobs(jobs, capacity, workers, tracker)
         if not is_model(run.model):
-            best = max(jobs, key=lambda job: read_card(job.model)[1].dev["joint"])
+            best = max(jobs.values(), key=lambda job: read_card(job.model)[1].dev["joint"])
             copy_model(best.model, run.model)
     advise(run)
 
 
-def train_jobs(jobs: Sequence[Job], capacity: Capacity, workers: int) -> None:
-    if jobs := [job for job in jobs if not job.done]:
-        prepare([job.plan for job in jobs], capacity)
+def train_jobs(jobs: dict[str, Job], capacity: Capacity, workers: int, tracker: Tracker) -> None:
+    if jobs := {name: job for name, job in jobs.items() if not job.done}:
+        prepare([job.plan for job in jobs.values()], capacity)
         share = capacity.share(workers)
         each = ", ".join(f"{count:g} {kind}" for kind, count in share.items())
-        names = [job.folder.name if jobs[1:] else job.plan.method for job in jobs]
         note(
-            f"Training {', '.join(names)} on {workers} worker{'s' * (workers > 1)} with {each} each"
+            f"Training {', '.join(jobs)} on {workers} worker{'s' * (workers > 1)} with {each} each"
         )
-        with watching({name: job.folder for name, job in zip(names, jobs, strict=True)}):
-            fit(jobs, workers, share)
+        folders = {name: job.folder for name, job in jobs.items()}
+        with tracker.following(jobs), watching(folders, tracker.update):
+            fit(list(jobs.values()), workers, share)
 
 
 def study_masking(
@@ -95,9 +98,9 @@ def study_masking(
 ) -> list[dict[str, Any]]:
     """A run of the same corpus gains the study, and lends it its stages."""
     plans = study_plans(run, settings)
-    request = run.manifest["request"] if run.exists else {"command": "masking"}
+    request = run.request or {"command": "masking"}
     request = {name: value for name, value in request.items() if name != "corpus"}
-    with working_on(run, corpus, request, True, address, None) as (capacity, _):
+    with working_on(run, corpus, request, True, Placement(address)) as (capacity, _):
         prepare(plans, capacity)
         return write_study(plans)
 

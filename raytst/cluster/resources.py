@@ -1,133 +1,163 @@
 """Fit the work to the cluster, and refuse at once what it can never do."""
 
-import uuid
+import math
+import os
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import ray
-from ray._private.state import state
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+import yaml
 
-from raytst.console import note
 from raytst.errors import UserError
-from raytst.storage import Location
 
+PRIVATE_LABEL = "raytst/private"  # on the one node of a Ray that raytst started
+ON_HEAD = {"node:__internal_head__": 0.001}
+GPUS_VARIABLE = "RAYTST_MAX_GPUS"
 _USUAL_WORKERS = 4  # more would each get too small a share of a default batch
-_UNBOUNDED = 1000  # nodes, where the autoscaler has no limit
+_MOST_THREADS = 8
+_MOST_NODES = 1000  # of one type; more change no plan
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the user wants work to run. None leaves the choice to raytst."""
+
+    address: str | None = None
+    workers: int | None = None
+    max_gpus: int | None = None
+
+
+class Node(NamedTuple):
+    cpus: int
+    gpus: int
+
+    @classmethod
+    def of(cls, resources: dict[str, float]) -> "Node":
+        return cls(*(math.floor(resources.get(kind, 0)) for kind in ("CPU", "GPU")))
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """The CPUs and GPUs of each node: those there now, and all that there can be."""
+    """The nodes that are there now, and those that the autoscaler can add."""
 
-    present: list[tuple[int, int]]
-    possible: list[tuple[int, int]]
+    present: list[Node]
+    absent: list[Node]
 
     @classmethod
-    def of_cluster(cls) -> "Capacity":
-        def shape(resources: Any) -> tuple[int, int]:
-            return int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+    def of_cluster(cls, max_gpus: int | None = None, beside_serve: bool = True) -> "Capacity":
+        """`beside_serve` leaves out what Serve's replicas hold, which no wait would free."""
+        nodes = [node for node in ray.nodes() if node["Alive"]]
+        absent: list[Node] = []
+        if not any(PRIVATE_LABEL in node["Labels"] for node in nodes):
+            workers = [
+                Node.of(n["Resources"]) for n in nodes if not ON_HEAD.keys() <= {*n["Resources"]}
+            ]
+            absent = absent_nodes(ray.get(_autoscaling_config.remote()), workers)
+        free = {node["NodeID"]: dict(node["Resources"]) for node in nodes}
+        for node_id, held in _serve_replicas() if beside_serve else ():
+            for kind in held.keys() & free.get(node_id, {}):
+                free[node_id][kind] -= held[kind]
+        capacity = cls([Node.of(resources) for resources in free.values()], absent)
+        if max_gpus is None and os.environ.get(GPUS_VARIABLE):
+            max_gpus = int(number_in(GPUS_VARIABLE, 0))
+        return capacity if max_gpus is None else capacity.with_gpus(max_gpus)
 
-        present = [shape(node["Resources"]) for node in ray.nodes() if node["Alive"]]
-        config = state.get_cluster_config()
-        possible = [
-            shape(group.resources)
-            for group in (config.node_group_configs if config else ())
-            for _ in range(_UNBOUNDED if group.max_count < 0 else min(group.max_count, _UNBOUNDED))
-        ]
-        # Nodes that are there count even if the autoscaler does not describe them.
-        spare = list(possible)
-        for node in present:
-            spare.remove(node) if node in spare else possible.append(node)
-        return cls(present, possible)
+    def with_gpus(self, count: int) -> "Capacity":
+        """Use no more GPUs than this, and expect the autoscaler to add any that are missing."""
+        if count < 0:
+            raise UserError(f"--max-gpus must be at least 0, not {count}")
+        nodes = []
+        for node in self.possible:
+            nodes.append(node._replace(gpus=min(node.gpus, count)))
+            count -= nodes[-1].gpus
+        unlisted = [Node(cpus=1, gpus=1)] * min(count, _MOST_NODES)
+        return Capacity(nodes[: len(self.present)], nodes[len(self.present) :] + unlisted)
+
+    @property
+    def possible(self) -> list[Node]:
+        return self.present + self.absent
+
+    @property
+    def cpus(self) -> int:
+        return sum(node.cpus for node in self.possible)
+
+    @property
+    def gpus(self) -> int:
+        return sum(node.gpus for node in self.possible)
 
     @property
     def is_one_machine(self) -> bool:
         return len(self.possible) == 1
 
-    @property
-    def has_gpus(self) -> bool:
-        return any(gpus for _, gpus in self.possible)
-
     def slots(self, now: bool = False) -> int:
         """How many workers fit: one to a GPU where there can be any, and else one to a CPU."""
-        nodes = self.present if now else self.possible
-        return sum(min(cpus, gpus) if self.has_gpus else cpus for cpus, gpus in nodes)
+        nodes, on_gpus = self.present if now else self.possible, self.gpus > 0
+        return sum(min(node) if on_gpus else node.cpus for node in nodes)
 
     def workers(self, asked: int | None) -> int:
         if asked is not None and asked < 1:
             raise UserError(f"--workers must be at least 1, not {asked}")
         count = asked or max(1, min(self.slots(), _USUAL_WORKERS))
         if count > self.slots():
-            cpus, gpus = (sum(node[index] for node in self.possible) for index in (0, 1))
             raise UserError(
-                f"{count} workers need {count} {'GPUs and CPUs' if self.has_gpus else 'CPUs'}, "
-                f"and this cluster can have at most {cpus} CPUs and {gpus} GPUs. "
+                f"{count} workers need {count} {'GPUs and CPUs' if self.gpus else 'CPUs'}, and "
+                f"this cluster can have at most {self.cpus} CPUs and {self.gpus} GPUs for them. "
                 + (f"Use --workers {self.slots()}, or add nodes." if self.slots() else "Add nodes.")
-            )
-        if count > self.slots(now=True):
-            note(
-                f"Waiting for the autoscaler: {count} workers are wanted, and there is room for "
-                f"{self.slots(now=True)} now and for {self.slots()} in all."
             )
         return count
 
     def share(self, workers: int) -> dict[str, float]:
         """What each of so many workers gets: a GPU, or as many threads as there is room for."""
-        if self.has_gpus:
+        if self.gpus:
             return {"CPU": 1, "GPU": 1}
         fitting = (
             threads
-            for threads in range(8, 0, -1)
-            if sum(cpus // threads for cpus, _ in self.present) >= workers
+            for threads in range(_MOST_THREADS, 0, -1)
+            if sum(node.cpus // threads for node in self.present) >= workers
         )
         return {"CPU": next(fitting, 1)}
 
 
-@ray.remote(num_cpus=0)
-def _sees(file: Location) -> bool:
-    return file.exists()
+@ray.remote(num_cpus=0, resources=ON_HEAD)
+def _autoscaling_config() -> dict[str, Any]:
+    """`ray up` leaves the cluster's file here. Ray has no API that gives the node types."""
+    file = Path.home() / "ray_bootstrap_config.yaml"
+    return (yaml.safe_load(file.read_text()) if file.exists() else None) or {}
 
 
-@ray.remote(num_cpus=0, num_gpus=0.01)
-def _has_cuda() -> bool:
-    import torch
-
-    return torch.cuda.is_available()
-
-
-def gpus_are_real() -> bool:
-    """Whether torch can use the GPUs that the cluster declares. This waits for a GPU node."""
-    return bool(ray.get(_has_cuda.remote()))
-
-
-def check_shared(folder: Location, capacity: Capacity) -> None:
-    """Make sure that every node sees `folder`, before any work is spent on it."""
-    if capacity.is_one_machine and not folder.is_remote:
-        return
-    if capacity.has_gpus and not capacity.slots(now=True):
-        gpus_are_real()  # brings up a worker, so that there is one to ask
-    probe = folder.parent / f".raytst-probe-{uuid.uuid4().hex}"
-    if folder.is_remote or folder.is_folder():
-        probe = folder / probe.name
-    try:
-        probe.write_bytes(b"")
-    except OSError as error:
-        raise UserError(f"{folder}: cannot be written ({error}). Check the path.") from error
-    try:
-        check_visible(probe, folder)
-    finally:
-        probe.remove()
-
-
-def check_visible(path: Location, name: Location | None = None) -> None:
-    nodes = [node for node in ray.nodes() if node["Alive"]]
-    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-    seen = ray.get([_sees.options(scheduling_strategy=place).remote(path) for place in places])
-    if blind := [
-        node["NodeManagerAddress"] for node, ok in zip(nodes, seen, strict=True) if not ok
-    ]:
-        raise UserError(
-            f"{name or path}: the node at {blind[0]} cannot see it. On several machines, use "
-            "storage that all of them share: a network mount, or a URI such as s3://bucket/runs."
+def absent_nodes(config: dict[str, Any], workers: list[Node]) -> list[Node]:
+    """The nodes that a cluster's file allows beside the running `workers`, GPU nodes first."""
+    most = min(config.get("max_workers", _MOST_NODES), _MOST_NODES)
+    absent = [
+        Node.of(kind.get("resources", {}))
+        for name, kind in config.get("available_node_types", {}).items()
+        for _ in range(
+            min(most, kind.get("max_workers", most * (name != config["head_node_type"])))
         )
+    ]
+    for node in workers:
+        if node in absent:
+            absent.remove(node)
+    return sorted(absent, key=lambda node: -node.gpus)[: max(0, most - len(workers))]
+
+
+def _serve_replicas() -> list[tuple[str, dict[str, float]]]:
+    """The node and the resources of each."""
+    if not any(actor["namespace"] == "serve" for actor in ray.util.list_named_actors(True)):  # type: ignore[index]
+        return []  # importing Serve takes seconds
+    from raytst.cluster.deploy import serve_details
+
+    return [
+        (replica["node_id"], deployment["required_resources"])
+        for application in serve_details().get("applications", {}).values()
+        for deployment in application["deployments"].values()
+        for replica in deployment["replicas"]
+    ]
+
+
+def number_in(variable: str, default: float) -> float:
+    text = os.environ.get(variable) or str(default)
+    if not text.replace(".", "", 1).isdecimal():
+        raise UserError(f"{variable}={text!r}: must be a number from 0. Correct it, or unset it.")
+    return float(text)

@@ -10,15 +10,16 @@ import socket
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants
 
+from raytst.cluster.failures import root_cause
+from raytst.cluster.resources import PRIVATE_LABEL
 from raytst.console import note
 from raytst.errors import RaytstError, UserError
 
@@ -26,13 +27,19 @@ _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
 
 
+def cluster_address(address: str | None) -> str | None:
+    """None means a private Ray. A URL in RAY_ADDRESS is there for `ray job`, and is no GCS."""
+    found = os.environ.get("RAY_ADDRESS", "")
+    address = address or ("" if found.startswith(("http://", "https://")) else found)
+    return None if address in ("", "local") else address
+
+
 @contextlib.contextmanager
 def connect(address: str | None = None) -> Iterator[None]:
     """Use the Ray that this process already has, the one at an address, or a private one."""
-    address = address or os.environ.get("RAY_ADDRESS")
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
-            if address and address != "local":
+            if address := cluster_address(address):
                 stack.callback(ray.shutdown)
                 _join(address)
             else:
@@ -41,9 +48,22 @@ def connect(address: str | None = None) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if (own := own_error(error)) and own is not error:
-                raise own from None
+            if isinstance(cause := root_cause(error), RaytstError) and cause is not error:
+                raise cause from None
             raise
+
+
+@contextlib.contextmanager
+def changed(values: MutableMapping[str, Any], changes: Mapping[str, Any]) -> Iterator[None]:
+    """Change some of the environment, or of a module's variables, for a while."""
+    before = {name: values[name] for name in changes if name in values}
+    values.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            values.pop(name, None)
+        values.update(before)
 
 
 def _join(address: str) -> None:
@@ -51,7 +71,7 @@ def _join(address: str) -> None:
         parts = urlsplit(address if "://" in address else f"//{address}")
         try:
             if parts.scheme or not parts.port:
-                raise ValueError("it must be the head's HOST:PORT, or auto")
+                raise ValueError("it must be the head's HOST:PORT, or auto; a URL is for `ray job`")
             socket.create_connection((parts.hostname, parts.port), timeout=5).close()
         except (OSError, ValueError) as error:  # Ray itself would retry for minutes
             raise UserError(
@@ -59,13 +79,16 @@ def _join(address: str) -> None:
                 "leave both out to start a private Ray."
             ) from None
     try:
-        ray.init(address, **_QUIET)  # type: ignore[arg-type]
+        with changed(os.environ, {"RAY_ADDRESS": address}):  # `auto` would read a URL there
+            ray.init(address, **_QUIET)  # type: ignore[arg-type]
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"cannot join Ray at {address!r}: {error}") from None
 
 
 @contextlib.contextmanager
 def _private() -> Iterator[None]:
+    if os.environ.get("RAY_ADDRESS", "").startswith("http"):
+        note("RAY_ADDRESS is a URL for `ray job submit`, so this command runs on this machine.")
     # Ray keeps sockets in here, and a socket's path may not be long.
     base = tempfile.gettempdir()
     scratch = Path(tempfile.mkdtemp(prefix="raytst-", dir=base if len(base) < 20 else "/tmp"))
@@ -73,6 +96,7 @@ def _private() -> Iterator[None]:
     (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
     settings = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
+        "RAY_ADDRESS": "",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"),
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
@@ -84,22 +108,19 @@ def _private() -> Iterator[None]:
         ),
     }
     for_workers = {"env_vars": {"HOME": str(Path.home())}}
+    # Ray read these from the environment when it was imported. The second keeps SIGTERM from
+    # printing a C++ stack.
+    constants = {"ENABLE_RAY_CLUSTER": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
     failed = False
     try:
-        with (
-            mock.patch.dict(os.environ, settings),
-            # Ray read these from the environment when it was imported. The second keeps SIGTERM
-            # from printing a C++ stack.
-            mock.patch.multiple(
-                ray_constants, ENABLE_RAY_CLUSTER=False, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True
-            ),
-        ):
+        with changed(os.environ, settings), changed(vars(ray_constants), constants):
             try:
-                with mock.patch.dict(os.environ, HOME=str(scratch)):
+                with changed(os.environ, {"HOME": str(scratch)}):
                     ray.init(
                         "local",
                         include_dashboard=False,
                         runtime_env=for_workers,
+                        labels={PRIVATE_LABEL: "true"},
                         **_QUIET,  # type: ignore[arg-type]
                     )
                 yield
@@ -120,18 +141,3 @@ def _quieten() -> None:
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     for name in ("ray", "ray.data", "ray.train", "ray.tune", "ray.serve"):
         logging.getLogger(name).setLevel(logging.ERROR)
-
-
-def own_error(error: BaseException | None, depth: int = 0) -> RaytstError | None:
-    """The raytst error, if any, inside the wrappers that Ray puts around a worker's exception."""
-    if error is None or depth > 8:
-        return None
-    inner: Sequence[Any] = [
-        getattr(error, "cause", None),
-        *getattr(error, "worker_failures", {}).values(),
-        getattr(error, "_base_exc", None),
-        error.__cause__,
-    ]
-    if isinstance(error, RaytstError) and not isinstance(error, ray.exceptions.RayError):
-        return error
-    return next(filter(None, (own_error(each, depth + 1) for each in inner)), None)

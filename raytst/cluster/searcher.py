@@ -1,7 +1,9 @@
 """Optuna's suggestions, and Tune's results, kept in step with the run's ledger."""
 
+import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import optuna
@@ -10,7 +12,9 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 from ray.tune.search.optuna import OptunaSearch
 
-from raytst.runs.fitting import STOP
+from raytst.cluster.tracking import Tracker
+from raytst.errors import UserError
+from raytst.runs.fitting import STOP, Job
 from raytst.runs.ledger import Ledger, Trial
 from raytst.runs.search import Dimension, Space
 
@@ -102,23 +106,33 @@ class GentleAsha(ASHAScheduler):
         return self.CONTINUE
 
 
+@dataclass(eq=False)
 class Recorder(tune.Callback):
-    """Announces each trial's start and end, and writes down the failure of one that died."""
+    """Announces and tracks each trial, and writes down the failure of one that died."""
 
-    def __init__(self, ledger: Ledger, changed: Callable[[Trial], None]) -> None:
-        self._ledger, self._changed = ledger, changed
+    ledger: Ledger
+    announce: Callable[[Trial], None]
+    tracker: Tracker
+    job_of: Callable[[dict[str, Any]], Job]
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its callbacks for a restore that is never used, and a terminal cannot be."""
         return {}
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._changed(self._ledger.read(trial.config["name"]))
+        with contextlib.suppress(UserError):  # settings that clash: the trial fails, and says so
+            self.tracker.start(trial.config["name"], self.job_of(trial.config))
+        self.announce(self.ledger.read(trial.config["name"]))
+
+    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
+        self.tracker.update()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._changed(self._ledger.read(trial.config["name"]))
+        self.tracker.end(trial.config["name"], with_model=False)
+        self.announce(self.ledger.read(trial.config["name"]))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        error = str(trial.get_error() or "it ended without a reason").strip().split("\n")[-1]
-        self._ledger.update(trial.config["name"], status="failed", error=error)
+        """A trial catches its own exceptions, so its process must have died."""
+        error = "its process on the head was killed, perhaps for lack of memory"
+        self.ledger.update(trial.config["name"], status="failed", error=error)
         self.on_trial_complete(iteration, trials, trial)

@@ -3,21 +3,23 @@
 import asyncio
 import contextlib
 import ipaddress
+import logging
+import math
 import os
 import signal
 import socket
 import threading
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import ray
 import torch
 from fastapi import FastAPI
 from ray import serve
 
-from raytst.cluster.resources import Capacity, check_visible
-from raytst.cluster.runtime import connect
+from raytst.cluster.nodes import bring_up, check_gpus, check_visible, own_device
+from raytst.cluster.resources import Capacity
+from raytst.cluster.runtime import changed, connect
 from raytst.console import note, warn
 from raytst.errors import UserError
 from raytst.model_folder import load_model
@@ -29,7 +31,7 @@ from raytst.serving.metrics import Meter
 from raytst.storage import Location, digest
 
 APPLICATION = "raytst"
-_LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
+LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
 # Read by Serve's processes as they start, so they can be set only for a private Ray.
 PRIVATE_SETTINGS = {
     "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "raytst.serving.guard:for_proxy",
@@ -46,7 +48,9 @@ class Endpoint:
         spares = (
             session / f"raytst-{digest(config.model, ray.get_runtime_context().get_session_name())}"
         )
-        model = LiveModel(Location.of(config.model), spares)
+        if ray.get_gpu_ids() and own_device() == "cpu":
+            logging.getLogger("ray.serve").warning("THE GPU IS HELD AND NOT USED: torch cannot.")
+        model = LiveModel(Location.of(config.model), spares, own_device())
         self._service = Service(config, model, key, meter.record.remote)
         self._upkeep = asyncio.ensure_future(self._service.keep_up())
 
@@ -56,21 +60,22 @@ class Endpoint:
 
 def build(arguments: dict[str, Any]) -> serve.Application:
     """The application of jobs/serve.yaml. If this raises, what is deployed stays deployed."""
+    arguments = dict(arguments)
+    key = arguments.pop("key_sha256", None) or key_digest(os.environ.get(KEY_VARIABLE))
     config = ServeConfig.checked(arguments)
     path = Location.of(config.model)
     load_model(path)
-    capacity = Capacity.of_cluster()
-    gpus = config.gpus
+    capacity = Capacity.of_cluster(beside_serve=False)
+    gpus, total = config.gpus, capacity.gpus
     if gpus is None:  # a whole GPU each if there are enough, and otherwise equal shares
-        total = sum(count for _, count in capacity.possible)
-        gpus = int(100 / -(-config.most_replicas // total)) / 100 if total else 0
+        gpus = int(100 / math.ceil(config.most_replicas / total)) / 100 if total else 0
     room = sum(min(c, g * int(1 / gpus)) if gpus else c for c, g in capacity.possible)
     if config.min_replicas > room:
         raise UserError(
             f"{config.min_replicas} replicas of 1 CPU and {gpus:g} GPUs are asked for, and this "
             f"cluster has room for {room}. Lower --min-replicas or --gpus."
         )
-    meter = serve.deployment(Meter, ray_actor_options={"num_cpus": 0}, logging_config=_LOGGING)
+    meter = serve.deployment(Meter, ray_actor_options={"num_cpus": 0}, logging_config=LOGGING)
     endpoint = serve.deployment(
         Endpoint,
         # Half a CPU is reserved, so that a full cluster has room for a replica's successor.
@@ -88,10 +93,10 @@ def build(arguments: dict[str, Any]) -> serve.Application:
         max_queued_requests=config.max_queued_requests,
         max_surge_percent=100,
         graceful_shutdown_wait_loop_s=0.5,
-        logging_config=_LOGGING,
+        logging_config=LOGGING,
     )
     pinned = config.model_copy(update={"model": path.uri})
-    return endpoint.bind(pinned, key_digest(os.environ.get(KEY_VARIABLE)), meter.bind())
+    return endpoint.bind(pinned, key, meter.bind())
 
 
 @contextlib.contextmanager
@@ -101,7 +106,9 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
         warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
     _check_port(host, port)
     settings = PRIVATE_SETTINGS | {BODY_LIMIT_VARIABLE: str(config.max_body_bytes)}
-    with mock.patch.dict(os.environ, settings), connect(address):
+    with changed(os.environ, settings), connect(address):
+        if config.gpus != 0:
+            check_gpus(bring_up(Capacity.of_cluster(beside_serve=False), wanted=1, least=1))
         check_visible(Location.of(config.model))
         application = build(config.model_dump())
         if others := serve.status().applications:
@@ -110,7 +117,7 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
                 "deploy`, or end it with `serve shutdown`."
             )
         try:
-            serve.start(http_options={"host": host, "port": port}, logging_config=_LOGGING)
+            serve.start(http_options={"host": host, "port": port}, logging_config=LOGGING)
             serve.run(application, name=APPLICATION)
             yield
         finally:

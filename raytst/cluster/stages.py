@@ -51,7 +51,7 @@ def _describe_tokens(plan: Plan, facts: dict[str, Any]) -> None:
 
 def _train_helpers(plans: Sequence[Plan], capacity: Capacity) -> None:
     """The helpers are small, so they train side by side, each as one task, rather than by DDP."""
-    builds: dict[str, Callable[[], None]] = {}
+    builds: dict[str, Callable[[str], None]] = {}
     labelled = {}
     for plan in plans:
         for name in plan.specs:

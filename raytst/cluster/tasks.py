@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable
 import ray
 import torch
 
+from raytst.cluster.nodes import own_device
 from raytst.cluster.resources import Capacity
 from raytst.training.memory import keep_freed_memory
 
 _GPU_SHARE = 0.25
 
 
-def _on_one_thread(build: Callable[[], None]) -> None:
+def _on_one_thread(build: Callable[[str], None]) -> None:
     torch.set_num_threads(1)  # so that the result is the same on any cluster
     keep_freed_memory()
-    build()
+    build(own_device())
 
 
 # Inside a Tune trial, any other strategy would confine a task to the trial's empty placement group.
@@ -26,6 +27,6 @@ _on_gpu = ray.remote(num_cpus=1, num_gpus=_GPU_SHARE, scheduling_strategy="DEFAU
 )
 
 
-def run_side_by_side(builds: Iterable[Callable[[], None]], capacity: Capacity) -> None:
-    task = _on_gpu if capacity.has_gpus else _on_cpu
+def run_side_by_side(builds: Iterable[Callable[[str], None]], capacity: Capacity) -> None:
+    task = _on_gpu if capacity.gpus else _on_cpu
     ray.get([task.remote(build) for build in builds])

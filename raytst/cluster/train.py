@@ -1,7 +1,8 @@
 """Run the training loop under Ray Train, with DDP."""
 
 import contextlib
-import traceback
+import math
+import time
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -9,16 +10,20 @@ from typing import Any
 import ray.train
 import ray.train.torch
 import torch
+import torch.distributed as dist
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-from raytst.cluster.rendezvous import torch_config
-from raytst.cluster.resources import gpus_are_real
-from raytst.errors import RaytstError, UserError
-from raytst.runs.fitting import Job, tidy
+from raytst.cluster.failures import log_failure, one_line, root_cause
+from raytst.cluster.nodes import no_nodes, own_device, wait_minutes
+from raytst.cluster.rendezvous import Rendezvous
+from raytst.errors import RaytstError
+from raytst.runs.fitting import Job, flat_metrics, tidy
+from raytst.runs.folder import FAILURES
 from raytst.storage import Location
 from raytst.training.memory import keep_freed_memory
 
 MAX_FAILURES = 3  # workers or nodes that may be lost before a run gives up
-_ERROR = "error.json"
+_REPORT_SECONDS = 5  # between reports of losses alone: each waits for Ray Train's next poll
 
 
 class _Trainer(ray.train.torch.TorchTrainer):
@@ -38,6 +43,23 @@ class _Trainer(ray.train.torch.TorchTrainer):
             raise
 
 
+class _Triage(ray.train.UserCallback):
+    """Logs each worker's traceback, and ends a run that could only fail again."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+
+    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+        causes = [root_cause(error) for error in worker_exceptions.values()]
+        for (rank, error), cause in zip(worker_exceptions.items(), causes, strict=True):
+            if not isinstance(cause, RaytstError):
+                log_failure(self.folder, f"Worker {rank} failed:\n{error}")
+        for cause in causes:
+            # These may be a lost peer, node or network.
+            if not isinstance(cause, RuntimeError | OSError | ray.exceptions.RayError):
+                raise cause
+
+
 def fit(
     jobs: Sequence[Job], workers: int, share: dict[str, float], callbacks: Sequence[Any] = ()
 ) -> None:
@@ -45,33 +67,37 @@ def fit(
     jobs = [job for job in jobs if not job.done]
     if not jobs:
         return
-    scratch = jobs[0].folder / "ray-train"
-    (scratch / _ERROR).remove()
-    use_gpu = "GPU" in share
+    folder = jobs[0].folder
+    scratch = folder / "ray-train"
     trainer = _Trainer(
         _work,
-        train_loop_config={
-            "jobs": jobs,
-            "threads": int(share["CPU"]),
-            "error_file": scratch / _ERROR,
-        },
+        train_loop_config={"jobs": jobs, "threads": int(share["CPU"])},
         scaling_config=ray.train.ScalingConfig(
-            num_workers=workers, use_gpu=use_gpu, resources_per_worker=share
+            num_workers=workers, use_gpu="GPU" in share, resources_per_worker=share
         ),
-        torch_config=torch_config("nccl" if use_gpu and gpus_are_real() else "gloo"),
+        torch_config=Rendezvous(),
         run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,  # Ray resumes a name that it has seen; the loop resumes itself
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
-            failure_config=ray.train.FailureConfig(max_failures=MAX_FAILURES),
-            callbacks=list(callbacks),
+            # The controller fails once a minute while it waits for a lost node's successor.
+            failure_config=ray.train.FailureConfig(
+                max_failures=MAX_FAILURES, controller_failure_limit=math.ceil(wait_minutes())
+            ),
+            callbacks=[_Triage(folder), *callbacks],
         ),
     )
     try:
         trainer.fit()
-        if (scratch / _ERROR).exists():
-            error = (scratch / _ERROR).read_json()
-            raise (UserError if error["user"] else RaytstError)(error["message"])
+    except ray.train.TrainingFailedError as error:
+        cause = root_cause(error)
+        if isinstance(cause, RaytstError):
+            raise cause from None
+        if isinstance(cause, WorkerGroupStartupTimeoutError):
+            raise RaytstError(no_nodes(f"there was no room for {workers} workers")) from None
+        if not (folder / FAILURES).exists():
+            log_failure(folder, str(error))
+        raise RaytstError(f"{one_line(cause)} (the traceback is in {folder / FAILURES})") from error
     finally:
         with contextlib.suppress(OSError):
             scratch.remove()
@@ -82,28 +108,20 @@ def fit(
 def _work(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
     keep_freed_memory()
-    jobs: list[Job] = config["jobs"]
-    # A cluster can declare GPUs that torch cannot use.
-    device = ray.train.torch.get_device() if torch.cuda.is_available() else torch.device("cpu")
-    checks = 0
+    device = ray.train.torch.get_device() if own_device() == "cuda" else torch.device("cpu")
+    checks, reported = 0, time.monotonic()
 
     def report(record: dict[str, Any], forecast: bool) -> None:
-        nonlocal checks
-        if forecast:
-            checks += 1
-            ray.train.report({"checks": checks, **record.get("dev", {})})
+        nonlocal checks, reported
+        due = ["dev" in record or time.monotonic() - reported > _REPORT_SECONDS]
+        dist.broadcast_object_list(due)  # every rank must report equally often
+        checks += forecast
+        if due[0]:
+            # ASHA heeds only the reports that have `checks`.
+            extra = {"phase": record["phase"]} | ({"checks": checks} if forecast else {})
+            ray.train.report(flat_metrics(record) | extra)
+            reported = time.monotonic()
 
-    error_file: Location = config["error_file"]
-    if error_file.exists():
-        return
-    try:
-        for job in jobs:
-            # A finished job still has its checkpoint, so after a restart it ends at once.
-            job.run(device, report)
-    except RaytstError as error:
-        # All ranks meet these together. Raising would have Ray retry what can only fail again.
-        error_file.write_json({"user": isinstance(error, UserError), "message": str(error)})
-    except Exception as error:
-        if not isinstance(error, RuntimeError | OSError):  # those may be a lost peer or network
-            error_file.write_json({"user": False, "message": traceback.format_exc()})
-        raise
+    for job in config["jobs"]:
+        # A finished job still has its checkpoint, so after a restart it ends at once.
+        job.run(device, report)

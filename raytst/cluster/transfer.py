@@ -12,7 +12,8 @@ import pyarrow as pa
 import ray.data
 
 from raytst.cluster import data
-from raytst.cluster.resources import Capacity, check_shared, check_visible
+from raytst.cluster.nodes import bring_up, check_gpus, check_shared, check_visible, own_device
+from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import connect
 from raytst.files.inputs import Input, Record
 from raytst.files.transfer import Results, Task
@@ -28,7 +29,7 @@ class _Actor:
     """Rows travel as JSON, which unlike Arrow's strings can hold any Python string."""
 
     def __init__(self, task: Task) -> None:
-        self.task, self.rewriter = task, task.load()
+        self.task, self.rewriter = task, task.load(own_device())
 
     def __call__(self, table: pa.Table) -> pa.Table:
         texts, contexts = zip(*map(json.loads, table["row"].to_pylist()), strict=True)
@@ -43,7 +44,8 @@ def rewrite_on_ray(
     """The texts go to the actors as shards. Their rows' other cells wait on the driver's disk."""
     with connect(address), tempfile.TemporaryFile() as spool:
         capacity = Capacity.of_cluster()
-        capacity.workers(workers)
+        capacity = bring_up(capacity, capacity.workers(workers), least=1)
+        check_gpus(capacity)
         check_visible(task.model)
         local = Location.of(tempfile.gettempdir())
         beside = output.parent if output else local if capacity.is_one_machine else task.model

@@ -5,19 +5,23 @@ import math
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import yaml
 from ray import tune
 from ray.tune.integration.ray_train import TuneReportCallback
 from rich.live import Live
 
+from raytst.cluster.failures import log_failure, one_line, root_cause
+from raytst.cluster.nodes import bring_up
 from raytst.cluster.pipeline import advise, train_jobs, working_on
-from raytst.cluster.resources import Capacity
+from raytst.cluster.resources import ON_HEAD, Capacity, Placement
+from raytst.cluster.runtime import changed
 from raytst.cluster.searcher import GentleAsha, LedgerSearch, Recorder
 from raytst.cluster.stages import prepare
+from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
 from raytst.console import console, note, warn
 from raytst.corpus.corpus import Corpus
@@ -45,28 +49,28 @@ def sweep(
     run: Run,
     search: SweepSpec,
     clock: Clock,
-    workers: int | None,
+    placement: Placement,
     resume: bool,
-    address: str | None,
+    track: str | None,
 ) -> list[Trial]:
     ledger = Ledger(run)
     plans = [Plan(run, space.method, space.base) for space in search.spaces]
     for plan in plans:
         check_encoder(plan)
-    session = working_on(run, corpus, search.request(), resume, address, workers)
-    with session as (capacity, final_workers):
+    tracker = Tracker(run, track)
+    with working_on(run, corpus, search.request(), resume, placement) as (capacity, workers):
         if not is_model(run.model):
             prepare(plans, capacity)
             if clock.end < math.inf:
                 corpus_judges(JudgeData(corpus), Protocol.judge)  # now, so the end is foreseeable
-            each = workers or max(1, min(final_workers, capacity.slots() // search.trials))
+            each = placement.workers or max(1, min(workers, capacity.slots() // search.trials))
             if not (run.folder / BEST).exists():
+                capacity = bring_up(capacity, min(capacity.slots(), each * search.trials), each)
                 end = Clock(clock.after(_SEARCH_SHARE))
-                with _live(ledger) as changed:
-                    for index, space in enumerate(search.spaces):
-                        deadline = end.after(1 / (len(search.spaces) - index))
-                        _search(space, search, ledger, capacity, each, deadline, changed)
-            _train_winner(search, ledger, capacity, final_workers, clock, final_workers / each)
+                for index, space in enumerate(search.spaces):
+                    deadline = end.after(1 / (len(search.spaces) - index))
+                    _search(space, search, ledger, capacity, each, deadline, tracker)
+            _train_winner(search, ledger, capacity, workers, clock, workers / each, tracker)
         for trial in ledger.trials():
             ledger.prune(trial["name"])
         if not run.scores.exists():
@@ -82,7 +86,7 @@ def _search(
     capacity: Capacity,
     workers: int,
     deadline: float,
-    changed: Callable[[Trial], None],
+    tracker: Tracker,
 ) -> None:
     searcher = LedgerSearch(space, ledger, search.trials, deadline)
     if not searcher.remaining:
@@ -91,28 +95,34 @@ def _search(
     share = capacity.share(at_once * workers)
     note(f"Searching {space.method}: {searcher.remaining} trials, {at_once} at a time")
 
+    def job_of(config: dict[str, Any]) -> Job:
+        settings = space.settings(config["values"], search.trial_budget)
+        return Job(
+            Plan(ledger.run, space.method, settings), ledger.folder(config["name"]), deadline
+        )
+
     def trial(config: dict[str, Any]) -> None:
         name, started = config["name"], time.monotonic()
         try:
-            plan = Plan(
-                ledger.run, space.method, space.settings(config["values"], search.trial_budget)
-            )
-            job = Job(plan, ledger.folder(name), deadline)
-            prepare([plan], capacity)
+            job = job_of(config)
+            prepare([job.plan], capacity)
             fit([job], workers, share, [TuneReportCallback()])
             status = "finished"
             if read_history(job.folder)[-1].get("ended_early"):
                 status = "stopped" if (job.folder / STOP).exists() else "cut"
             result = {"status": status, "dev": read_card(job.model)[1].dev}
-        except RaytstError as error:
-            result = {"status": "failed", "dev": {}, "error": str(error).strip().split("\n")[-1]}
+        except Exception as error:
+            if not isinstance(root_cause(error), RaytstError):
+                log_failure(ledger.folder(name), traceback.format_exc())
+            result = {"status": "failed", "dev": {}, "error": one_line(error)}
         ledger.update(name, seconds=round(time.monotonic() - started), **result)
         tune.report({**result, **result["dev"]})  # type: ignore[dict-item]
 
-    # The trial's driver only waits. If it held a CPU, its workers might never get theirs.
-    driver = tune.PlacementGroupFactory([{"CPU": 0, "memory": 1e6}])
+    # The trial's driver only waits. If it held a CPU, its workers might never get theirs, and on
+    # another node than the head it would be lost with that node.
+    driver = tune.PlacementGroupFactory([{"CPU": 0, **ON_HEAD}])
     scratch = ledger.run.folder / "ray-tune"
-    with mock.patch.dict(os.environ, _TUNE_SETTINGS):
+    with changed(os.environ, _TUNE_SETTINGS), tracker.following({}), _live(ledger) as announce:
         tune.Tuner(
             tune.with_resources(trial, driver),
             tune_config=tune.TuneConfig(
@@ -125,7 +135,7 @@ def _search(
                 storage_path=scratch.path,
                 storage_filesystem=scratch.filesystem,
                 verbose=0,
-                callbacks=[Recorder(ledger, changed)],
+                callbacks=[Recorder(ledger, announce, tracker, job_of)],
             ),
         ).fit()
     scratch.remove()
@@ -136,7 +146,7 @@ def _live(ledger: Ledger) -> Iterator[Callable[[Trial], None]]:
     """A table that redraws itself on a terminal, and a line for each event in a log."""
     live = Live(console=console(stderr=True), transient=True, auto_refresh=False)
 
-    def changed(trial: Trial) -> None:
+    def announce(trial: Trial) -> None:
         ledger.write_table()
         if trial["status"] != "running":
             tidy(ledger.folder(trial["name"]))
@@ -147,7 +157,7 @@ def _live(ledger: Ledger) -> Iterator[Callable[[Trial], None]]:
             note(f"{trial['name']} {trial['status']}: {score or changes(trial)}")
 
     with live if sys.stderr.isatty() else contextlib.nullcontext():
-        yield changed
+        yield announce
 
 
 def _train_winner(
@@ -157,6 +167,7 @@ def _train_winner(
     workers: int,
     clock: Clock,
     speedup: float,
+    tracker: Tracker,
 ) -> None:
     """Train the best trial's settings for as much of the full schedule as there is time for."""
     for trial in ledger.trials():
@@ -184,13 +195,14 @@ def _train_winner(
             f"the time budget leaves the winner {max(share, search.trial_budget):.0%} of its "
             f"schedule at most. For all of it, use: raytst train --config {run.folder / BEST}"
         )
-    if share <= search.trial_budget:
+    plan = Plan(run, space.method, space.settings(best["values"], max(share, search.trial_budget)))
+    winner = {"winner": Job(plan, run.folder, clock.end - _OVERHEAD / 3)}
+    note(f"The winner is {best['name']}: {changes(best)}")
+    if share > search.trial_budget:
+        return train_jobs(winner, capacity, workers, tracker)
+    with tracker.following(winner):
         (run.folder / METRICS).write_bytes((folder / METRICS).read_bytes())
         copy_model(folder / "model", run.model)
-        return
-    note(f"The winner is {best['name']}: {changes(best)}")
-    plan = Plan(run, space.method, space.settings(best["values"], share))
-    train_jobs([Job(plan, run.folder, clock.end - _OVERHEAD / 3)], capacity, workers)
 
 
 def _score_winner(corpus: Corpus, run: Run) -> None:

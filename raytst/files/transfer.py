@@ -31,8 +31,8 @@ class Task:
     keep: Sequence[str]
     n_best: int = 1
 
-    def load(self) -> Rewriter:
-        rewriter = Rewriter.load(self.model)
+    def load(self, device: str | None = None) -> Rewriter:
+        rewriter = Rewriter.load(self.model, device)
         self.apply(rewriter, [], [])  # a bad style or strength fails before any input is read
         return rewriter
 

@@ -26,6 +26,10 @@ def method_named(name: str) -> type[Method[Any]]:
     return METHODS[name]
 
 
+def presets_of(name: str) -> tuple[str, ...]:
+    return PRESETS if method_named(name).paper else PRESETS[:1]
+
+
 def settings_for(name: str, preset: str, values: Mapping[str, Any]) -> Settings:
     """A preset of a method, with the user's values laid over it."""
     method = method_named(name)

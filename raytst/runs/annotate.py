@@ -17,7 +17,6 @@ from raytst.networks.products import for_inference
 from raytst.runs.shards import as_lists, read_shard, shards_of, write_shard
 from raytst.storage import Location
 from raytst.training.examples import Examples
-from raytst.training.precision import best_device
 
 _BATCH_TOKENS = 4096
 
@@ -25,8 +24,8 @@ _BATCH_TOKENS = 4096
 class Annotator:
     """The body of a Ray Data actor. It loads its classifier once, onto a GPU if it has one."""
 
-    def __init__(self, method: str, settings: Settings, marker: Location) -> None:
-        self.method, self.settings, self.device = method, settings, best_device()
+    def __init__(self, method: str, settings: Settings, marker: Location, device: str) -> None:
+        self.method, self.settings, self.device = method, settings, torch.device(device)
         self.classifier = for_inference(load_classifier(marker).to(self.device))
         self.attribution = method_named(method).attribution(settings)
 

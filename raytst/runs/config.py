@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from raytst.errors import UserError
-from raytst.methods import DEFAULT_METHOD, settings_for
+from raytst.methods import DEFAULT_METHOD, method_named, presets_of, settings_for
 from raytst.methods.settings import Settings
 from raytst.storage import Location, PathLike
 from raytst.tables.lines import TextFile
@@ -36,13 +36,40 @@ def resolve(
     config: PathLike | None,
     overrides: Mapping[str, Any],
     implied: Mapping[str, Any],
+    started: Mapping[str, Any],
 ) -> tuple[str, Settings]:
-    """Arguments win over the config file, and that over what the corpus implies."""
+    """Arguments win over the config file, and that over what the corpus implies.
+
+    `started` is the request of a run that is being resumed.
+    """
     values = read_config(config)
-    filed_method, filed_preset = values.pop("method", DEFAULT_METHOD), values.pop("preset", "fast")
-    method, preset = method or str(filed_method), preset or str(filed_preset)
+    filed_method = values.pop("method", started.get("methods", [DEFAULT_METHOD])[0])
+    filed_preset = values.pop("preset", None)
+    method, preset = method or str(filed_method), preset or filed_preset
+    stored = started.get("settings", {}).get(method)
     try:
-        return method, settings_for(method, preset, {**implied, **values, **overrides})
+        return method, layered(method, preset, {**values, **overrides}, implied, stored)
     except UserError as error:
-        settings_for(method, preset, overrides)  # raises if the arguments are at fault
+        layered(method, preset, overrides, implied, stored)  # raises if the arguments are at fault
         raise UserError(f"{config}: {error}") from None
+
+
+def layered(
+    method: str,
+    preset: str | None,
+    given: Mapping[str, Any],
+    implied: Mapping[str, Any],
+    stored: Mapping[str, Any] | None,
+) -> Settings:
+    """A resumed run takes all that is not given from itself, since defaults may have moved."""
+    if stored is None:
+        return settings_for(method, preset or "fast", {**implied, **given})
+    kind = method_named(method).settings_type
+    own = kind.stored(stored).model_dump()
+
+    def distance(name: str) -> int:
+        return sum(own[key] != value for key, value in settings_for(method, name, given))
+
+    if preset and distance(preset) > min(map(distance, presets_of(method))):
+        raise UserError(f"the run was not started with the preset {preset!r}. Resume it without.")
+    return kind.checked({**own, **given})

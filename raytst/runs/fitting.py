@@ -49,21 +49,21 @@ class ProgressFile:
             self._written = time.monotonic()
 
 
-def build_classifier(plan: Plan, name: str) -> None:
+def build_classifier(plan: Plan, name: str, device: str) -> None:
     def make(folder: Location) -> dict[str, Any]:
         train, dev = (
             Examples.from_table(read_split(plan.tokens.files, s)) for s in ("train", "dev")
         )
         progress = ProgressFile(folder.parent)
         words = len(plan.vocabulary())
-        classifier, scores = train_classifier(plan.specs[name], words, train, dev, progress)
+        classifier, scores = train_classifier(plan.specs[name], words, train, dev, progress, device)
         save_classifier(classifier, scores, folder)
         return scores
 
     plan.classifier(name).build(make)
 
 
-def build_language_model(plan: Plan) -> None:
+def build_language_model(plan: Plan, device: str) -> None:
     def make(folder: Location) -> dict[str, Any]:
         train = Examples.from_table(read_split(plan.tokens.files, "train"))
         save_language_model(fit_language_model(train), folder)
@@ -160,6 +160,12 @@ class Job:
 def tidy(folder: Location) -> None:
     for name in (CHECKPOINT, PROGRESS):
         (folder / name).remove()
+
+
+def flat_metrics(record: dict[str, Any]) -> dict[str, Any]:
+    """A record of metrics.jsonl as Ray Train, Tune and the trackers take it."""
+    losses = {f"loss/{name}": value for name, value in record["losses"].items()}
+    return {"step": record["step"], **losses, **record.get("dev", {})}
 
 
 def read_history(folder: Location) -> list[dict[str, Any]]:

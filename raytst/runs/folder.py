@@ -14,6 +14,7 @@ from raytst.storage import Location, digest
 
 FORMAT_VERSION = 1
 MANIFEST, DONE, PROGRESS, METRICS = "run.json", "done.json", "progress.json", "metrics.jsonl"
+FAILURES = "failures.log"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ class Run:
         return manifest
 
     @property
+    def request(self) -> dict[str, Any]:
+        """What the run was started with, or nothing if there is no run."""
+        return dict(self.manifest.get("request", {})) if self.exists else {}
+
+    @property
     def model(self) -> Location:
         return self.folder / "model"
 
@@ -109,12 +115,13 @@ class Run:
                 f"{self.folder}: already holds a run. Continue it with --resume, or choose a "
                 "new --out."
             )
-        started = Run.open(self.folder).manifest.get("request", {})
+        started = self.request
+        started.pop("trials", None)  # a resumed sweep may have more
         for name, old, new in _differences(started, json.loads(json.dumps(request))):
             change = "another corpus" if name == "corpus" else f"{name}={old!r}, not {new!r}"
             raise UserError(
-                f"{self.folder}: was started with {change}. Resume it with the same arguments, "
-                "or choose a new --out."
+                f"{self.folder}: was started with {change}. Resume it without that change, or "
+                "choose a new --out."
             )
 
     @contextlib.contextmanager

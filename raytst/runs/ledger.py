@@ -6,7 +6,7 @@ from typing import Any
 from rich.table import Table
 
 from raytst.console import cell, table
-from raytst.runs.folder import METRICS, Run
+from raytst.runs.folder import FAILURES, METRICS, Run
 from raytst.storage import Location
 from raytst.tables.writing import text_sink, write_delimited
 
@@ -46,9 +46,9 @@ class Ledger:
         (self.folder(name) / _RECORD).write_json(self.read(name) | changes)
 
     def prune(self, name: str) -> None:
-        """Keep a trial's record and its curves, and nothing that is large."""
+        """Keep a trial's record, curves and tracebacks, and nothing that is large."""
         for child in self.folder(name).children():
-            if child.name not in (_RECORD, METRICS):
+            if child.name not in (_RECORD, METRICS, FAILURES):
                 child.remove()
 
     def write_table(self) -> None:

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from raytst.errors import UserError, unknown
-from raytst.methods import METHODS, SWEPT_METHODS, method_named, settings_for
+from raytst.methods import METHODS, SWEPT_METHODS, method_named
 from raytst.methods.settings import Range, Settings
-from raytst.runs.config import read_config
+from raytst.runs.config import layered, read_config
 from raytst.storage import PathLike
 
-_DEFAULTS = {"trials": 6, "trial_budget": 0.25, "preset": "fast"}
+_DEFAULTS = {"trials": 6, "trial_budget": 0.25, "preset": None}
 
 Dimension = Range | list[Any]
 
@@ -56,17 +56,21 @@ class SweepSpec:
         config: PathLike | None,
         overrides: Mapping[str, Any],
         implied: Mapping[str, Any],
+        started: Mapping[str, Any],
     ) -> "SweepSpec":
-        """In a config file, a method's name opens a section for that method alone."""
+        """In a config file, a method's name opens a section for that method alone.
+
+        `started` is the request of a sweep that is being resumed.
+        """
         values = read_config(config)
-        chosen = {name: values.pop(name, default) for name, default in _DEFAULTS.items()}
+        chosen = {k: values.pop(k, started.get(k, default)) for k, default in _DEFAULTS.items()}
         chosen |= {name: value for name, value in flags.items() if value is not None}
         trials, budget = chosen["trials"], chosen["trial_budget"]
         if not isinstance(trials, int) or trials < 1:
             raise UserError(f"trials must be a whole number from 1, not {trials!r}")
         if not isinstance(budget, int | float) or not 0 < budget <= 1:
             raise UserError(f"the trial budget must be above 0 and at most 1, not {budget!r}")
-        filed = values.pop("method", None) or SWEPT_METHODS
+        filed = values.pop("method", None) or started.get("methods", SWEPT_METHODS)
         names = list(dict.fromkeys(methods or ([filed] if isinstance(filed, str) else filed)))
         sections = {name: values.pop(name, None) or {} for name in METHODS}
         known = {key for name in names for key in method_named(name).settings_type.model_fields}
@@ -82,9 +86,8 @@ class SweepSpec:
             shared, flagged = (
                 {k: v for k, v in s.items() if k in fields} for s in (values, overrides)
             )
-            spaces.append(
-                _space(name, chosen["preset"], {**implied, **shared, **sections[name], **flagged})
-            )
+            given = {**shared, **sections[name], **flagged}
+            spaces.append(_space(name, chosen["preset"], given, implied, started))
         # Methods are ranked against each other, so all are scored on the same dev sentences.
         same = {"dev_rows": max(space.base.dev_rows for space in spaces)}
         return cls(
@@ -96,6 +99,7 @@ class SweepSpec:
         return {
             "command": "sweep",
             "methods": [space.method for space in self.spaces],
+            "trials": self.trials,
             "trial_budget": self.trial_budget,
             "settings": {space.method: space.base.model_dump() for space in self.spaces},
             "ranges": [
@@ -105,16 +109,26 @@ class SweepSpec:
         }
 
 
-def _space(method: str, preset: str, values: dict[str, Any]) -> Space:
+def _space(
+    method: str,
+    preset: str | None,
+    values: dict[str, Any],
+    implied: Mapping[str, Any],
+    started: Mapping[str, Any],
+) -> Space:
     """A list is a choice, {low, high, log} is a range, and any other value fixes a setting."""
     fixed = {key: value for key, value in values.items() if not isinstance(value, list | dict)}
-    dimensions: dict[str, Dimension] = {
-        key: range_ for key, range_ in method_named(method).search_space.items() if key not in fixed
-    }
+    stored = started.get("settings", {}).get(method)
+    ranges: Mapping[str, Dimension] = method_named(method).search_space
+    if stored and "ranges" in started:
+        found = started["ranges"][started["methods"].index(method)]
+        ranges = {k: v if isinstance(v, list) else Range(**v) for k, v in found.items()}
+    dimensions = {key: range_ for key, range_ in ranges.items() if key not in fixed}
+    base = layered(method, preset, fixed, implied, stored)
     for key in values.keys() - fixed.keys():
         given = values[key]
         ends = given if isinstance(given, list) else [given.get("low"), given.get("high")]
-        ends = [getattr(settings_for(method, preset, fixed | {key: end}), key) for end in ends]
+        ends = [getattr(base.checked(dict(base) | {key: end}), key) for end in ends]
         if isinstance(given, list) and given:
             dimensions[key] = ends
         elif _is_range(given, ends):
@@ -126,7 +140,7 @@ def _space(method: str, preset: str, values: dict[str, Any]) -> Space:
             )
     if not dimensions:
         raise UserError(f"every setting that {method} searches is fixed. Give one a range.")
-    return Space(method, settings_for(method, preset, fixed), dict(sorted(dimensions.items())))
+    return Space(method, base, dict(sorted(dimensions.items())))
 
 
 def _is_range(given: Any, ends: list[Any]) -> bool:

@@ -18,20 +18,20 @@ class LiveModel:
     broken.
     """
 
-    def __init__(self, path: Location, spares: Location) -> None:
-        self.path, self._spares = path, spares
+    def __init__(self, path: Location, spares: Location, device: str | None = None) -> None:
+        self.path, self._spares, self._device = path, spares, device
         self.problem: str | None = None
         try:
             self.rewriter = self._load()
         except RaytstError as error:
             if not (spares / "current.json").exists():
                 raise
-            self.rewriter = Rewriter.load(spares / (spares / "current.json").read_json())
+            self.rewriter = Rewriter.load(spares / (spares / "current.json").read_json(), device)
             self.problem = str(error)
 
     def _load(self) -> Rewriter:
         folder, card = read_card(self.path)
-        rewriter = Rewriter.load(folder)
+        rewriter = Rewriter.load(folder, self._device)
         for style in rewriter.styles:
             rewriter.transfer("It is ready.", style)
         copy_model(folder, self._spares / card.id)

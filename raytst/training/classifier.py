@@ -28,12 +28,14 @@ def train_classifier(
     train: Examples,
     dev: Examples,
     progress: Callable[[str, int, int], None] = Hooks.progress,
+    device: str | None = None,
 ) -> tuple[Classifier, dict[str, float]]:
     """Returns the frozen classifier with the least dev loss, and its dev scores."""
-    fit = partial(_train, spec, words, train, dev, progress)
+    device = device or best_device().type
+    fit = partial(_train, spec, words, train, dev, progress, device)
     if not spec.two_sided:
         return fit()
-    lean = style_salience(train, words).to(best_device())
+    lean = style_salience(train, words).to(device)
     # Read from both sides, a word is known to its neighbours. With few rows, luck picks among them.
     if not (spec.bidirectional and len(train) < _FEW_ROWS):
         model, scores = fit()
@@ -49,10 +51,10 @@ def _train(
     train: Examples,
     dev: Examples,
     progress: Callable[[str, int, int], None],
+    device: str,
     lean: Tensor | None = None,
 ) -> tuple[Classifier, dict[str, float]]:
     counts = np.bincount(train.styles)
-    device = best_device()
     torch.manual_seed(spec.seed)
     model = Classifier(spec, words, len(counts)).to(device)
     # Every style weighs the same, or a rare one would never be predicted.
