@@ -22,6 +22,7 @@ from typing import Any
 import raytst
 from raytst.api import implied_by, open_corpus
 from raytst.cluster import pipeline
+from raytst.cluster.resources import Placement
 from raytst.methods import settings_for
 from raytst.runs.folder import Run
 from raytst.runs.ledger import Ledger
@@ -138,7 +139,9 @@ def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> 
         method = model.partition("-")[0]
         values = implied_by(corpus) | changes | {"budget": experiment.budget}
         models[model] = method, settings_for(method, "fast", values)
-    pipeline.train(corpus, Run(Location.of(out / name)), models, workers, resume=True)
+    pipeline.train(
+        corpus, Run(Location.of(out / name)), models, Placement(workers=workers), resume=True
+    )
     result = {"budget": experiment.budget, "minutes": round((time.monotonic() - started) / 60, 1)}
     folders = [out / name / (model if len(models) > 1 else "") for model in models]
     if not experiment.scored:

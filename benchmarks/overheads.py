@@ -61,7 +61,7 @@ def fixed_cost() -> float:
         )
 
 
-class _Stamped(Annotator):
+class _Stamped(data.AttributionActor):
     """Notes when each batch began, so that the actors' start-up can be set aside."""
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -73,7 +73,7 @@ def masking(plan: Plan) -> dict[str, Any]:
     """Rows a second: of one bare thread, and of the stage up to its last file."""
     table = read_split(plan.tokens.files, "train")
     torch.set_num_threads(1)
-    annotator = Annotator(plan.method, plan.settings, plan.classifier("marker").files)
+    annotator = Annotator(plan.method, plan.settings, plan.classifier("marker").files, "cpu")
     bare, staged = [], []
     with connect("local"):
         capacity = Capacity.of_cluster()

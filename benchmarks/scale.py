@@ -29,13 +29,14 @@ app(["transfer", model, "--to", to, "--input", file, "--output", out], standalon
 """
 PREPARE = """
 from raytst.cluster import data, pipeline
+from raytst.cluster.resources import Placement
 from raytst.corpus.corpus import Corpus
 from raytst.methods import settings_for
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
 from raytst.storage import Location
 plan = Plan(Run(Location.of(out)), "samlm", settings_for("samlm", "fast", {}))
-with pipeline.working_on(plan.run, Corpus(file), {}, False, "local", None):
+with pipeline.working_on(plan.run, Corpus(file), {}, False, Placement("local")):
     plan.tokens.build(lambda folder: data.tokenise(plan, folder))
 """
 PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"

@@ -1,7 +1,8 @@
 # serve deploy jobs/serve.yaml
 #
-# To roll out another model, or to roll back, change `model` and deploy again. If the new folder
-# is broken the deployment fails, and the old model goes on serving.
+# `jobs/sweep.py --serve` does this for its winner. Where this file is deployed, it changes only
+# the model. To roll out a model by hand, or to roll back, change `model` and deploy again. If the
+# new folder is broken the deployment fails, and the old model goes on serving.
 
 http_options:
   host: 127.0.0.1  # 0.0.0.0 opens the port to the network: set RAYTST_API_KEY first

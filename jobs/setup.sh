@@ -1,14 +1,25 @@
 #!/usr/bin/env bash
-# Prepares a cluster node: a Python environment with a pinned Ray and this project.
+# Prepares a cluster node: setup.sh head|worker [PACKAGE]...
+#
+# The head installs this project and lists the versions that it got. A worker that starts days
+# later is held to that list, so that all nodes have the same torch.
 set -euo pipefail
+role=${1:-head}
 project=$(cd "$(dirname "$0")/.." && pwd)
-environment=~/raytst-env
+python=~/raytst-env/bin/python
+versions=~/raytst-versions.txt
 
-if [ ! -x "$environment/bin/python" ]; then
+if [ ! -x "$python" ]; then
   python3 -c 'import ensurepip' || { sudo apt-get update && sudo apt-get install -y python3-venv; }
-  python3 -m venv "$environment"
+  python3 -m venv ~/raytst-env
 fi
-"$environment/bin/python" -m pip install --quiet 'ray==2.61.0' --editable "$project"
+wanted=('ray==2.61.0' --editable "${project}[pretrained,mlflow]" "${@:2}")
+if [ "$role" = worker ]; then
+  "$python" -m pip install --quiet --constraint "$versions" "${wanted[@]}"
+else
+  "$python" -m pip install --quiet "${wanted[@]}"
+  "$python" -m pip list --format=freeze --exclude raytst > "$versions"
+fi
 
 # Ray runs each later command in a new login shell.
 line='export PATH="$HOME/raytst-env/bin:$PATH"'

@@ -1,4 +1,4 @@
-"""`raytst sweep` as a job: ray job submit -- python jobs/sweep.py [CORPUS] [--out RUN]"""
+"""`raytst sweep` as a job: ray job submit -- python jobs/sweep.py [CORPUS] [--out RUN] [--serve]"""
 
 from raytst.cli.jobs import main
 

@@ -196,7 +196,7 @@ def _serve_winner(trained: "Trained", address: str | None) -> None:
     from raytst.storage import Location
 
     if not cluster_address(address):  # a private Ray ends with this process
-        return serve_forever(ServeConfig(model=trained.path), "127.0.0.1", 8000, None)
+        return serve_forever(ServeConfig.checked({"model": trained.path}), "127.0.0.1", 8000, None)
     url, card = deploy(Location.of(trained), address), read_card(Location.of(trained))[1]
     body = shlex.quote(json.dumps({"text": "Your text.", "to": card.styles[-1]}))
     print(f"\nServing {card.id}. On the head, or through `ray attach cluster.yaml -p PORT`:")

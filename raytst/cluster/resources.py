@@ -144,7 +144,7 @@ def absent_nodes(config: dict[str, Any], workers: list[Node]) -> list[Node]:
 
 def _serve_replicas() -> list[tuple[str, dict[str, float]]]:
     """The node and the resources of each."""
-    if not any(actor["namespace"] == "serve" for actor in ray.util.list_named_actors(True)):  # type: ignore[index]
+    if not any(actor["namespace"] == "serve" for actor in ray.util.list_named_actors(True)):
         return []  # importing Serve takes seconds
     from raytst.cluster.deploy import serve_details
 

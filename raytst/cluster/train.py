@@ -12,6 +12,7 @@ import ray.train.torch
 import torch
 import torch.distributed as dist
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+from ray.train.v2.api.config import FailureConfig, RunConfig
 
 from raytst.cluster.failures import log_failure, one_line, root_cause
 from raytst.cluster.nodes import no_nodes, own_device, wait_minutes
@@ -76,12 +77,12 @@ def fit(
             num_workers=workers, use_gpu="GPU" in share, resources_per_worker=share
         ),
         torch_config=Rendezvous(),
-        run_config=ray.train.RunConfig(
+        run_config=RunConfig(
             name=uuid.uuid4().hex,  # Ray resumes a name that it has seen; the loop resumes itself
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
             # The controller fails once a minute while it waits for a lost node's successor.
-            failure_config=ray.train.FailureConfig(
+            failure_config=FailureConfig(
                 max_failures=MAX_FAILURES, controller_failure_limit=math.ceil(wait_minutes())
             ),
             callbacks=[_Triage(folder), *callbacks],

@@ -6,8 +6,6 @@ import time
 from pathlib import Path
 
 import psutil
-import ray
-from ray.util.state import list_actors
 
 from tests import toys
 
@@ -37,12 +35,6 @@ def read_lines(file):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
-
-
-def actors(name):
-    """Every actor, living or dead, that this process's cluster has had of a class."""
-    found = list_actors(ray.get_runtime_context().gcs_address, detail=True, limit=1000)
-    return [actor for actor in found if name in actor.class_name]
 
 
 def alive(processes):

@@ -1,50 +1,24 @@
-"""Real clusters: several nodes, object storage, `ray up`, jobs and `serve deploy`."""
+"""Real clusters: object storage, `ray up`, jobs and `serve deploy`."""
 
 import contextlib
 import getpass
 import os
-import secrets
 import shutil
 import site
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import psutil
 import pytest
-import ray
 import yaml
-from ray._raylet import GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, GCS_AUTOSCALER_STATE_NAMESPACE
-from ray.autoscaler._private.util import prepare_config, validate_config
-from ray.cluster_utils import Cluster
-from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
-from ray.experimental.internal_kv import _internal_kv_put
 
 import raytst
-from raytst.runs.fitting import read_history
 from raytst.storage import Location
-from tests.cluster.helpers import BIN, QUICK, actors, end, free_port, wait_for
+from tests.cluster.helpers import BIN, QUICK, end, free_port, wait_for
 from tests.toys import ROOT
-
-
-def cluster_file(name):
-    return yaml.safe_load((ROOT / name).read_text())
-
-
-def test_the_aws_file_is_valid_and_private():
-    config = prepare_config(cluster_file("cluster.yaml"))
-    validate_config(config)
-    kinds = config["available_node_types"]
-    assert "GPU" not in kinds[config["head_node_type"]]["resources"]
-    assert (kinds["gpu"]["min_workers"], kinds["gpu"]["resources"]["GPU"]) == (0, 1)
-    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
-    assert "ray-wheels" not in str(config)  # the default set-up, which installs a nightly
-    assert f"ray=={ray.__version__.rpartition('.')[0]}." in (ROOT / "jobs" / "setup.sh").read_text()
-    for key in ("setup_commands", "head_start_ray_commands", "file_mounts"):
-        assert cluster_file("cluster.yaml")[key] == cluster_file("cluster-local.yaml")[key]
 
 
 @pytest.fixture
@@ -66,58 +40,27 @@ def bucket(start, monkeypatch):
     return Location.of("s3://bucket")
 
 
-@pytest.fixture
-def cluster(bucket, monkeypatch):
-    """A head without a GPU, whose autoscaler is said to have two GPU nodes to give."""
-    monkeypatch.setenv("RAY_AUTH_MODE", "token")
-    monkeypatch.setenv("RAY_AUTH_TOKEN", os.environ.get("RAY_AUTH_TOKEN", secrets.token_hex(32)))
-    nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": True})
-    try:
-        ray.init(nodes.address, log_to_driver=False)
-        group = NodeGroupConfig(name="gpu", resources={"CPU": 1, "GPU": 1}, max_count=2)
-        config = ClusterConfig(node_group_configs=[group]).SerializeToString()
-        _internal_kv_put(
-            GCS_AUTOSCALER_CLUSTER_CONFIG_KEY, config, namespace=GCS_AUTOSCALER_STATE_NAMESPACE
-        )
-        yield nodes
-    finally:
-        ray.shutdown()
-        nodes.shutdown()
-
-
 @pytest.mark.isolated
-def test_training_on_gpu_nodes_and_s3_outlasts_a_lost_node(
-    cluster, bucket, toy_corpus, tmp_path, capfd
-):
+def test_training_from_and_into_s3(bucket, toy_corpus, tmp_path):
     for file in toy_corpus.iterdir():
         (bucket / "corpus" / file.name).write_bytes(file.read_bytes())
     run = bucket / "run"
-
-    corpus, settings = (bucket / "corpus").uri, QUICK | {"epochs": 12}
-    training = ThreadPoolExecutor().submit(raytst.train, corpus, run.uri, settings=settings)
-
-    def until(condition):
-        return wait_for(lambda: condition() or (training.done() and training.result()), 400)
-
-    until(lambda: "Waiting for the autoscaler" in capfd.readouterr().err)
-    nodes = [cluster.add_node(num_cpus=1, num_gpus=1) for _ in range(2)]
-    saved = until(lambda: read_history(run))
-    assert {a.node_id for a in actors("RayTrainWorker")} == {node.node_id for node in nodes}
-    cluster.remove_node(nodes[0], allow_graceful=False)
-    assert not (run / "model").exists()
-    cluster.add_node(num_cpus=1, num_gpus=1)
-    trained = training.result(400)
-
-    assert read_history(run)[: len(saved)] == saved  # the same times too, so none was redone
+    trained = raytst.train((bucket / "corpus").uri, run.uri, settings=QUICK, workers=1)
     assert raytst.load(trained).transfer("The waiter was rude.", "positive")[0].edits
-    for name in ("RayTrainWorker", "Annotator"):
-        assert actors(name)
-        assert all(any("GPU" in kind for kind in a.required_resources) for a in actors(name))
+    assert (run / "tensorboard" / "samlm").children()
 
-    handle = os.open(tmp_path, os.O_RDONLY)  # a path that only this process can follow
-    with pytest.raises(raytst.UserError, match="cannot see it"):
-        raytst.train(toy_corpus, f"/proc/self/fd/{handle}/run")
-    os.close(handle)
+
+@pytest.mark.isolated
+def test_an_interrupted_write_to_s3_leaves_the_old_file(bucket, monkeypatch):
+    def interrupted(source, sink):
+        sink.write(source.read(2))
+        raise KeyboardInterrupt
+
+    (bucket / "file").write_bytes(b"old and whole")
+    monkeypatch.setattr(shutil, "copyfileobj", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        (bucket / "file").write_bytes(b"new")
+    assert [file.read_bytes() for file in bucket.children()] == [b"old and whole"]
 
 
 @pytest.fixture
@@ -152,7 +95,7 @@ def machine(start):
 @pytest.fixture
 def run(machine, tmp_path):
     """Bring a head up with `ray up`, and return a way to run Ray's commands against it."""
-    config = cluster_file("cluster-local.yaml")
+    config = yaml.safe_load((ROOT / "cluster-local.yaml").read_text())
     config["auth"] = {"ssh_user": getpass.getuser(), "ssh_private_key": str(machine / "user")}
     config["head_start_ray_commands"].remove("ray stop")  # it would end every Ray on this machine
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))

@@ -12,22 +12,30 @@ import pytest
 import yaml
 
 import raytst
-from raytst.cluster.resources import Capacity
+from raytst.cluster.resources import Capacity, Node
+from raytst.cluster.runtime import cluster_address
 from raytst.errors import UserError
 from tests.cluster.helpers import BIN, QUICK, alive, flags, free_port, read_lines, wait_for
 
 
 def test_workers_and_threads_fit_the_cluster():
-    cpus = Capacity([(16, 0), (6, 0)], [(16, 0), (6, 0)])
+    cpus = Capacity([Node(16, 0), Node(6, 0)], absent=[])
     assert (cpus.workers(None), cpus.share(4), cpus.share(22)) == (4, {"CPU": 5}, {"CPU": 1})
 
 
-def test_a_cpu_head_waits_for_gpu_workers_that_can_come(capsys):
-    scaling = Capacity([(4, 0)], [(4, 0), (4, 1), (4, 1)])
+def test_a_cpu_head_plans_for_gpu_workers_that_can_come():
+    scaling = Capacity([Node(4, 0)], absent=[Node(4, 1)] * 2)
     assert (scaling.workers(None), scaling.share(2)) == (2, {"CPU": 1, "GPU": 1})
-    assert "Waiting for the autoscaler" in capsys.readouterr().err
     with pytest.raises(UserError, match="at most 12 CPUs and 2 GPUs"):
         scaling.workers(3)
+    assert [scaling.with_gpus(count).gpus for count in (0, 1, 5)] == [0, 1, 5]
+
+
+def test_a_url_in_ray_address_is_left_to_ray_job(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "http://localhost:8265")
+    assert (cluster_address(None), cluster_address("auto")) == (None, "auto")
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
+    assert cluster_address(None) == "127.0.0.1:6379"
 
 
 def test_an_address_where_nothing_listens(toy_corpus, tmp_path, command):
@@ -66,7 +74,8 @@ def test_ctrl_c_stops_everything_and_resume_finishes(toy_corpus, tmp_path, start
     assert not (run / "model").exists()
 
     before = read_lines(run / "metrics.jsonl")
-    second = start(*train, "--resume")
+    as_for_ray_job = os.environ | {"RAY_ADDRESS": f"http://127.0.0.1:{free_port()}"}
+    second = start(*train[:5], "--resume", env=as_for_ray_job)  # the run has its settings
     assert second.wait(300) == 0
     assert "Tokenised" not in second.log.read_text()
     assert read_lines(run / "metrics.jsonl")[: len(before)] == before

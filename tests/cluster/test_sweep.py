@@ -22,7 +22,7 @@ from tests.cluster.helpers import QUICK, read_lines, wait_for
 
 def search(tmp_path, config, methods=None):
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
-    return SweepSpec.resolve(methods, {}, tmp_path / "sweep.yaml", {}, {})
+    return SweepSpec.resolve(methods, {}, tmp_path / "sweep.yaml", {}, {}, {})
 
 
 def test_a_config_changes_ranges_adds_settings_and_fixes_others(tmp_path):
@@ -85,10 +85,11 @@ def test_a_job_keeps_its_results_out_of_rays_temporary_copy(tmp_path, monkeypatc
 
 
 def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
-    private_ray, toy_corpus, tmp_path, command, browser
+    private_ray, toy_corpus, tmp_path, command, request
 ):
     config = {
-        "samlm": QUICK | {"learning_rate": [1e30]},  # its first trial has the default rate
+        # Its first trial has the defaults. The second needs a marker of its own, and diverges.
+        "samlm": QUICK | {"learning_rate": [1e30], "lambda_con": [5]},
         "racoln": toys.SMALL["racoln"] | {"classifier_epochs": QUICK["classifier_epochs"]},
     }
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
@@ -103,7 +104,7 @@ def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     assert [trial["error"] for trial in trials[:-1]] == [""] * 3
     assert "loss is nan" in trials[-1]["error"]
     card = json.loads((run / "model" / "model.json").read_text())
-    method, settings = resolve(None, None, run / "best.yaml", {}, {})
+    method, settings = resolve(None, None, run / "best.yaml", {}, {}, {})
     assert (method, settings.model_dump()) == (trials[0]["method"], card["settings"])
     short, full = (
         read_lines(f / "metrics.jsonl")[-1] for f in (run / "trials" / trials[0]["name"], run)
@@ -111,11 +112,13 @@ def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     assert full["step"] == pytest.approx(2 * short["step"], abs=2)
     assert raytst.load(run).styles == toys.STYLES
     assert not list((run / "trials").rglob("*.safetensors"))
-    # Two markers, and the guide and the judge that both methods share.
-    assert sum(name.startswith("classifier") for name in os.listdir(run / "stages")) == 4
+    # Three markers, and the style classifier and the judge that both methods share.
+    assert sum(name.startswith("classifier") for name in os.listdir(run / "stages")) == 5
+    assert set(os.listdir(run / "tensorboard")) == {"winner", *(t["name"] for t in trials)}
     wait_for(lambda: ray.available_resources().get("CPU") == 2, 30)
 
     command("report", run)
+    browser = request.getfixturevalue("browser")  # only what follows is skipped without one
     browser.get((run / "report.html").as_uri())
     assert browser.find_element("tag name", "h1").text == "run<b>"
     assert "samlm-02 failed" in browser.find_element("id", "trials").text

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 import raytst
+from raytst.cluster.nodes import check_visible
 from raytst.files import inputs
 from raytst.model_folder import load_model
 from raytst.networks.attribution import ATTRIBUTIONS
@@ -46,7 +48,13 @@ def test_the_model_is_good_and_stands_alone(run, tmp_path):
         record["dev"]["joint"] for record in read_lines(run / "metrics.jsonl") if "dev" in record
     ]
     assert card["dev"]["joint"] == max(checks) > 20
-    assert sorted(os.listdir(run)) == ["metrics.jsonl", "model", "run.json", "stages"]
+    assert sorted(os.listdir(run)) == [
+        "metrics.jsonl",
+        "model",
+        "run.json",
+        "stages",
+        "tensorboard",
+    ]
 
 
 def test_the_actors_mask_every_row_as_the_model_would(run):
@@ -79,9 +87,9 @@ def test_a_run_is_never_overwritten_or_changed(run, toy_corpus, command):
     train = ["train", toy_corpus, *flags(QUICK), "--out"]
     before = (run / "model" / "model.json").stat().st_mtime_ns
     assert "Continue it with --resume" in command(*train, run, status=2).errors
-    assert "seed=3, not 0" in command(*train, run, "--resume", status=2).errors
+    assert "seed=3, not 0" in command(*train, run, "--resume", "--seed", 0, status=2).errors
     assert "is not a run" in command(*train, toy_corpus, "--resume", status=2).errors
-    assert "On dev: joint" in command(*train, run, "--resume", "--seed", 3)
+    assert "On dev: joint" in command("train", toy_corpus, "--out", run, "--resume")
     assert (run / "model" / "model.json").stat().st_mtime_ns == before
     with pytest.raises(raytst.UserError, match="another corpus"):
         raytst.train("demo", run, seed=3, settings=QUICK, resume=True)
@@ -91,6 +99,53 @@ def test_an_impossible_request_fails_with_the_numbers(toy_corpus, tmp_path, comm
     result = command("train", toy_corpus, "--out", tmp_path / "run", "--workers", 3, status=2)
     assert "3 workers need 3 CPUs, and this cluster can have at most 2 CPUs" in result.errors
     assert not (tmp_path / "run").exists()
+
+
+def test_a_wait_for_nodes_that_never_come_ends(toy_corpus, tmp_path, command, monkeypatch):
+    monkeypatch.setenv("RAYTST_NODE_WAIT", "0.02")
+    result = command("train", toy_corpus, "--out", tmp_path / "run", "--max-gpus", 2, status=1)
+    assert "room for only 0 of 2 workers within 0.02 minutes" in result.errors
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_that_a_node_cannot_see_is_refused(tmp_path):
+    handle = os.open(tmp_path, os.O_RDONLY)  # a path that only this process can follow
+    (tmp_path / "model").touch()
+    with pytest.raises(raytst.UserError, match="cannot see it"):
+        check_visible(Location(f"/proc/self/fd/{handle}/model"))
+    os.close(handle)
+
+
+def test_a_workers_traceback_reaches_the_driver(run, toy_corpus, tmp_path, command):
+    out = with_stages_of(run, tmp_path)
+    (shard,) = out.glob("stages/marks-*/*/*.parquet")
+    shard.write_bytes(b"not Parquet")
+    train = ["train", toy_corpus, "--out", out, "--resume", "--workers", 1]
+    result = command(*train, *flags(QUICK | {"seed": 3}), status=1)
+    assert "in read_shard" in result.errors
+    assert result.errors.splitlines()[-1].startswith("error: ArrowInvalid")
+
+
+def test_curves_go_to_tensorboard_and_with_the_model_to_mlflow(
+    run, toy_corpus, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    monkeypatch.chdir(tmp_path)
+    out, settings = with_stages_of(run, tmp_path / "run"), QUICK | {"seed": 3, "epochs": 2}
+    raytst.train(toy_corpus, out, settings=settings, workers=1, resume=True, track="mlflow")
+    records = read_lines(out / "metrics.jsonl")
+    joint = [(record["step"], record["dev"]["joint"]) for record in records if "dev" in record]
+
+    client = importlib.import_module("mlflow").MlflowClient()
+    (logged,) = client.search_runs([client.get_experiment_by_name("raytst").experiment_id])
+    assert (logged.info.status, logged.data.params["width"]) == ("FINISHED", "48")
+    assert [
+        (m.step, m.value) for m in client.get_metric_history(logged.info.run_id, "joint")
+    ] == joint
+    model = client.download_artifacts(logged.info.run_id, "model")
+    assert raytst.load(model).info == raytst.load(out).info
+    (events,) = (out / "tensorboard" / "samlm").iterdir()
+    assert events.read_bytes().count(b"loss/reconstruction") >= len(records)
 
 
 def test_divergence_is_a_message_and_a_new_lambda_reuses_the_attributions(
@@ -146,7 +201,7 @@ def test_actors_rewrite_a_file_in_order(run, tmp_path, command, monkeypatch):
     assert sorted(os.listdir(tmp_path)) == ["in.txt", "out.txt"]
 
 
-def test_the_masking_study_and_the_report(run, toy_corpus, command, browser):
+def test_the_masking_study_and_the_report(run, toy_corpus, command, request):
     rows = command("masking", toy_corpus, "--out", run, "--json", *flags(QUICK | {"seed": 3})).json
     assert (rows[-1]["attribution"], rows[-1]["self_bleu"]) == ("none", 100)
     for name in ATTRIBUTIONS:
@@ -156,6 +211,7 @@ def test_the_masking_study_and_the_report(run, toy_corpus, command, browser):
     assert min(row["accuracy"] for row in rows) < 70 < rows[-1]["accuracy"]
 
     command("report", run)
+    browser = request.getfixturevalue("browser")  # only what follows is skipped without one
     browser.get((run / "report.html").as_uri())
     for part in ("#leaderboard", "#trade-off img", ".samples ins", ".training img", "#masking img"):
         assert browser.find_element("css selector", part).is_displayed()
