@@ -69,11 +69,11 @@ class Workload:
             marker, _ = train_classifier(spec, len(vocabulary), everything, examples)
             model.helpers["marker"] = marker.cpu()
         batch = examples.batch(np.arange(len(examples)))
-        marks = model.style_mask(settings, model.scores(batch), batch.text)[batch.real]
+        masks = model.style_mask(settings, model.attributions(batch), batch.text)[batch.real]
         texts: dict[str, list[str]] = {}
         for row in random.Random(0).sample(chosen, len(chosen)):
             texts.setdefault(styles[styles.index(rows[row].style) - 1], []).append(rows[row].text)
-        return cls(model, replace(examples, style_mask=marks.numpy()), texts)
+        return cls(model, replace(examples, style_mask=masks.numpy()), texts)
 
 
 def plain(work: Workload) -> Any:

@@ -134,7 +134,7 @@ def measure(corpus: Corpus, methods: list[str], paths: list[str], rounds: int) -
             model.helpers[name] = train_classifier(brief, len(vocabulary), data, dev)[0]
         model.begin(data, {})
         batch = data.batch(np.arange(len(data)))
-        mask = model.style_mask(settings, model.scores(batch), batch.text)[batch.real]
+        mask = model.style_mask(settings, model.attributions(batch), batch.text)[batch.real]
         data, phases = replace(data, style_mask=mask.numpy()), model.phases(len(rows))
         Loop(model, data, 0).fit([replace(p, steps=STEPS) for p in phases])
         model.train()

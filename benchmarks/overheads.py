@@ -23,15 +23,15 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import raytst
 from benchmarks.timing import summary, timed
-from raytst.cluster import data
+from raytst.cluster.data import RayShards
 from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import connect
 from raytst.evaluation.items import rewrite_items
 from raytst.methods import settings_for
-from raytst.runs.annotate import Annotator
+from raytst.methods.word.masks import AttributionActor
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
-from raytst.runs.shards import read_split
+from raytst.stages.shards import only, read_split
 from raytst.storage import Location
 
 ROUNDS = 3
@@ -61,7 +61,7 @@ def fixed_cost() -> float:
         )
 
 
-class _Stamped(data.AttributionActor):
+class _Stamped(AttributionActor):
     """Notes when each batch began, so that the actors' start-up can be set aside."""
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -71,16 +71,19 @@ class _Stamped(data.AttributionActor):
 
 def masking(plan: Plan) -> dict[str, Any]:
     """Rows a second: of one bare thread, and of the stage up to its last file."""
-    table = read_split(plan.tokens.files, "train")
+    store, stage = plan.run.store, plan.stages["masks"]
+    tokens = store.files(plan.stages["tokens"])
+    table = read_split(tokens, "train")
     torch.set_num_threads(1)
-    annotator = Annotator(plan.method, plan.settings, plan.classifier("marker").files, "cpu")
+    actor = AttributionActor(stage, store, lambda: "cpu")
     bare, staged = [], []
     with connect("local"):
         capacity = Capacity.of_cluster()
         for _ in range(ROUNDS):
-            bare.append(len(table) / timed(lambda: annotator(table))[1])
+            bare.append(len(table) / timed(lambda: actor(table))[1])
             with tempfile.TemporaryDirectory() as scratch:
-                data.annotate(plan, Location.of(scratch), capacity, _Stamped)
+                rows = RayShards.read(tokens, capacity).map(only, "train")
+                rows.map_on_actors(_Stamped, stage, store).write(Location.of(scratch))
                 ended = time.time()
                 began = read_split(Location.of(scratch), "train")["began"].to_numpy().min()
                 staged.append(len(table) / (ended - began))

@@ -28,16 +28,15 @@ from raytst.cli import app
 app(["transfer", model, "--to", to, "--input", file, "--output", out], standalone_mode=False)
 """
 PREPARE = """
-from raytst.cluster import data, pipeline
+from raytst.cluster import pipeline, stages
 from raytst.cluster.resources import Placement
 from raytst.corpus.corpus import Corpus
-from raytst.methods import settings_for
 from raytst.runs.folder import Run
-from raytst.runs.plan import Plan
+from raytst.stages.tokens import Tokens
 from raytst.storage import Location
-plan = Plan(Run(Location.of(out)), "samlm", settings_for("samlm", "fast", {}))
-with pipeline.working_on(plan.run, Corpus(file), {}, False, Placement("local")):
-    plan.tokens.build(lambda folder: data.tokenise(plan, folder))
+run = Run(Location.of(out))
+with pipeline.working_on(run, Corpus(file), {}, False, Placement("local")) as (capacity, _):
+    stages.prepare([{"tokens": Tokens(64)}], run.store, capacity)
 """
 PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 

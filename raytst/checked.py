@@ -14,10 +14,17 @@ class Checked(BaseModel):
     )
 
     @classmethod
+    def offered(cls) -> list[str]:
+        """The keys to tell users of: those with a description, if any has one."""
+        return [k for k, field in cls.model_fields.items() if field.description] or [
+            *cls.model_fields
+        ]
+
+    @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         for key in values:
             if key not in cls.model_fields:
-                raise unknown("setting", str(key), cls.model_fields)
+                raise unknown("setting", str(key), cls.offered())
         try:
             return cls(**values)
         except ValidationError as error:

@@ -1,22 +1,19 @@
-"""The model folder: a card, a vocabulary and weights. Nothing in it is ever unpickled."""
+"""The model folder: a card, and the method's own files. Nothing in it is ever unpickled."""
 
 import hashlib
-import json
-from typing import Any
+from typing import Annotated, Any
 
-import safetensors.torch
-from pydantic import BaseModel, ValidationError
+import safetensors
+from pydantic import BaseModel, StringConstraints, ValidationError
 
 from raytst.errors import UserError, check_version, damaged
 from raytst.methods import method_named
 from raytst.methods.base import Method
-from raytst.networks.pretrained import ASSETS
 from raytst.storage import Location, digest
-from raytst.text.vocabulary import Vocabulary
-from raytst.training.state import snapshot
 
 FORMAT_VERSION = 1
-CARD, VOCABULARY, WEIGHTS = "model.json", "vocabulary.json", "weights.safetensors"
+CARD = "model.json"
+_FILE_NAME = r"^\w[\w.-]*(/\w[\w.-]*)*$"  # so that a card can name nothing outside its folder
 
 
 class Card(BaseModel):
@@ -27,14 +24,11 @@ class Card(BaseModel):
     seed: int
     settings: dict[str, Any]
     dev: dict[str, float]
-    sha256: dict[str, str]
+    sha256: dict[Annotated[str, StringConstraints(pattern=_FILE_NAME)], str]
 
 
 def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> Card:
-    files = model.assets | {
-        VOCABULARY: json.dumps(model.vocabulary.words).encode(),
-        WEIGHTS: safetensors.torch.save(snapshot(model)),
-    }
+    files = model.save()
     sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     settings = model.settings.model_dump()
     card = Card(
@@ -52,18 +46,14 @@ def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> C
 
 
 def copy_model(source: Location, folder: Location) -> None:
-    names = (*_files_of(read_card(source)[1]), CARD)
+    names = (*read_card(source)[1].sha256, CARD)
     _write(folder, {name: (source / name).read_bytes() for name in names})
-
-
-def _files_of(card: Card) -> list[str]:
-    return [VOCABULARY, WEIGHTS, *(name for name in ASSETS if name in card.sha256)]
 
 
 def _write(folder: Location, files: dict[str, bytes]) -> None:
     with folder.staged(last=CARD, shared=True) as draft:
-        draft.mkdir()
         for name, data in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(data)
 
 
@@ -90,23 +80,21 @@ def read_card(path: Location) -> tuple[Location, Card]:
 def load_model(path: Location) -> tuple[Method[Any], Card]:
     folder, card = read_card(path)
     files = {}
-    for name in _files_of(card):
+    for name, checksum in card.sha256.items():
         if not (folder / name).exists():
             raise damaged(folder, f"{name} is missing")
         files[name] = (folder / name).read_bytes()
-        if hashlib.sha256(files[name]).hexdigest() != card.sha256.get(name):
+        if hashlib.sha256(files[name]).hexdigest() != checksum:
             raise damaged(folder, f"{name} does not match its checksum")
     try:
         method = method_named(card.method)
         settings = method.settings_type.stored(card.settings)
     except UserError as error:
         raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
-    assets = {name: files[name] for name in ASSETS if name in files}
-    if method.pretrained(settings) and len(assets) < len(ASSETS):
-        raise damaged(folder, f"{CARD} names an encoder, and not its files")
-    model = method(settings, Vocabulary(json.loads(files[VOCABULARY])), card.styles, assets)
     try:
-        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+        model = method.load(settings, card.styles, files)
+    except KeyError as error:
+        raise damaged(folder, f"{CARD} does not list {error}") from None
     except (RuntimeError, safetensors.SafetensorError):
-        raise damaged(folder, f"{WEIGHTS} does not fit the settings in {CARD}") from None
+        raise damaged(folder, f"a file of weights does not fit the settings in {CARD}") from None
     return model.eval().requires_grad_(False), card

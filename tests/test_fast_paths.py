@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
 
 from benchmarks import baseline
-from raytst.networks import blas, products
-from raytst.networks.gru import Gru
-from raytst.networks.words import Places, nats
+from raytst.networks import products
+from raytst.networks.words import Places
 from raytst.rewriter import Rewriter
 from tests import toys
 
@@ -66,19 +64,6 @@ def test_training_gives_the_baselines_loss_and_gradients(
         )
 
 
-@pytest.mark.parametrize(("method", "changes"), [("samlm", {"loss_at": "masks"}), ("racoln", {})])
-def test_numpys_products_give_them_too(method, changes, monkeypatch):
-    calls, matmul = [], np.matmul
-    monkeypatch.setattr(np, "matmul", lambda *a, **k: calls.append(matmul(*a, **k)))
-    monkeypatch.setattr(blas, "has_faster_blas", lambda: True)
-    monkeypatch.setattr(blas, "_LARGE", 0)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    test_training_gives_the_baselines_loss_and_gradients(
-        method, changes, torch.float32, 2e-3, "cpu", monkeypatch
-    )
-    assert calls
-
-
 def test_transfer_gives_the_baselines_rewrites():
     paper = {"tie_weights": False, "relative_positions": False, "fill_rounds": 1, "attempts": 1}
     model = toys.trained("samlm", lambda_eps=0.15, **paper)
@@ -89,30 +74,6 @@ def test_transfer_gives_the_baselines_rewrites():
         baseline.Samlm(model).eval().transfer(texts, "positive"),
     )
     assert np.mean([a.text == b.text != a.source for a, b in zip(ours, theirs, strict=True)]) > 0.8
-
-
-@pytest.mark.parametrize("steps", [1, 5])
-@pytest.mark.parametrize("started", [False, True])
-def test_the_gru_is_torchs(steps, started):
-    torch.manual_seed(0)
-    gru = Gru(5, 7).double()
-    inputs, start = (
-        torch.randn(size).double().requires_grad_() for size in ((3, steps, 5), (3, 7))
-    )
-    ours = gru.read(inputs, start if started else None)
-    plain = gru(inputs, start[None] if started else None)[0]
-    torch.testing.assert_close(ours, plain)
-    wrt, upstream = [inputs, *gru.parameters(), *[start] * started], torch.randn_like(plain)
-    torch.testing.assert_close(*(torch.autograd.grad(out, wrt, upstream) for out in (ours, plain)))
-
-
-def test_nats_is_cross_entropy():
-    torch.manual_seed(0)
-    logits, wanted = (5 * torch.randn(6, 50)).requires_grad_(), torch.randint(50, [6])
-    ours, plain = nats(logits, wanted), cross_entropy(logits, wanted, reduction="none")
-    torch.testing.assert_close(ours, plain)
-    upstream = torch.randn(6)
-    torch.testing.assert_close(*(torch.autograd.grad(o, logits, upstream) for o in (ours, plain)))
 
 
 def test_spare_places_change_nothing():

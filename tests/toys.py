@@ -12,7 +12,7 @@ import torch
 
 from raytst.corpus.demo import demo_rows
 from raytst.methods import METHODS, settings_for
-from raytst.networks.pretrained import ASSETS, fetch_encoder
+from raytst.networks.pretrained import fetch_encoder
 from raytst.text.tokens import words
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.classifier import train_classifier
@@ -52,9 +52,9 @@ def untrained(method, preset="fast", styles=STYLES, **changes):
     values = (SMALL[method] if preset == "fast" else {}) | changes
     torch.manual_seed(0)
     settings = settings_for(method, preset, values)
-    files = fetch_encoder(*wanted) if (wanted := METHODS[method].pretrained(settings)) else {}
-    assets = {name: files[name] for name in ASSETS if files}
-    model = METHODS[method](settings, VOCABULARY, styles, assets)
+    encoder = METHODS[method].stages(settings).get("encoder")
+    files = fetch_encoder(encoder.name, encoder.positions) if encoder else {}
+    model = METHODS[method](settings, VOCABULARY, styles, files)
     if styles == STYLES:
         model.begin(examples(TRAIN), files)
     return model
@@ -84,8 +84,8 @@ def write_encoder(folder):
 def masked_examples(model, rows=TRAIN):
     data = examples(rows)
     batch = data.batch(np.arange(len(data)))
-    marks = model.style_mask(model.settings, model.scores(batch), batch.text)
-    return replace(data, style_mask=marks[batch.real].numpy())
+    masks = model.style_mask(model.settings, model.attributions(batch), batch.text)
+    return replace(data, style_mask=masks[batch.real].numpy())
 
 
 @cache

@@ -223,5 +223,6 @@ def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> No
     rows = (
         [name, *(preset[name] for preset in values), field.description]
         for name, field in type(presets[0]).model_fields.items()
+        if field.description
     )
     console().print(table(["setting", *names, "meaning"], rows))

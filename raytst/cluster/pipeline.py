@@ -14,14 +14,15 @@ from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
 from raytst.console import note, warn
 from raytst.corpus.corpus import Corpus
+from raytst.evaluation.masking_study import study, study_stages
 from raytst.evaluation.scores import collapses
 from raytst.methods.settings import Settings
 from raytst.model_folder import copy_model, is_model, read_card
-from raytst.runs.fitting import Job, check_encoder
-from raytst.runs.folder import Run
+from raytst.runs.fitting import Job
+from raytst.runs.folder import STUDY, Run
 from raytst.runs.plan import Plan
-from raytst.runs.shards import write_rows
-from raytst.runs.study import study_plans, write_study
+from raytst.stages.base import ROWS
+from raytst.stages.shards import write_rows
 
 
 @contextlib.contextmanager
@@ -43,7 +44,7 @@ def working_on(
         check_gpus(capacity)
         check_shared(run.folder, capacity)
         with run.claimed(request, resume, corpus.name):
-            run.rows.build(partial(write_rows, corpus.rows(), corpus.styles))
+            run.store.add(ROWS, partial(write_rows, corpus.rows(), corpus.styles))
             yield capacity, capacity.workers(placement.workers)
 
 
@@ -70,7 +71,7 @@ def train(
         for name, model in models.items()
     }
     for job in jobs.values():
-        check_encoder(job.plan)
+        job.plan.check()
     tracker = Tracker(run, track)
     with working_on(run, corpus, request, resume, placement) as (capacity, workers):
         train_jobs(jobs, capacity, workers, tracker)
@@ -82,7 +83,8 @@ def train(
 
 def train_jobs(jobs: dict[str, Job], capacity: Capacity, workers: int, tracker: Tracker) -> None:
     if jobs := {name: job for name, job in jobs.items() if not job.done}:
-        prepare([job.plan for job in jobs.values()], capacity)
+        plans = [job.plan for job in jobs.values()]
+        prepare([plan.stages for plan in plans], plans[0].run.store, capacity)
         share = capacity.share(workers)
         each = ", ".join(f"{count:g} {kind}" for kind, count in share.items())
         note(
@@ -97,12 +99,13 @@ def study_masking(
     corpus: Corpus, run: Run, settings: Settings, address: str | None = None
 ) -> list[dict[str, Any]]:
     """A run of the same corpus gains the study, and lends it its stages."""
-    plans = study_plans(run, settings)
+    stages = study_stages(settings)
     request = run.request or {"command": "masking"}
     request = {name: value for name, value in request.items() if name != "corpus"}
     with working_on(run, corpus, request, True, Placement(address)) as (capacity, _):
-        prepare(plans, capacity)
-        return write_study(plans)
+        prepare([stages], run.store, capacity)
+        (run.folder / STUDY).write_json(rows := study(stages, run.store))
+        return rows
 
 
 def advise(run: Run) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 from raytst.console import note, progress_bars
 from raytst.errors import UserError
-from raytst.runs.folder import FAILURES, PROGRESS
+from raytst.runs.folder import FAILURES
 from raytst.storage import Location
+from raytst.training.progress import PROGRESS
 
 
 class FailureLog:

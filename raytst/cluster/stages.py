@@ -1,73 +1,54 @@
-"""Build the stages that training needs, in order, skipping those that the run already has."""
+"""Build the stages that a run lacks: on the driver with Ray Data, or as tasks side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
-from raytst.cluster import data
+import ray
+import torch
+
+from raytst.cluster.data import RayShards
+from raytst.cluster.nodes import own_device
 from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity
-from raytst.cluster.tasks import run_side_by_side
 from raytst.console import note
-from raytst.errors import UserError
-from raytst.runs.annotate import mark_again
-from raytst.runs.fitting import build_classifier, build_encoder, build_language_model
-from raytst.runs.plan import Plan
+from raytst.stages.base import DriverStage, Stage, Store, TaskStage
+from raytst.training.memory import keep_freed_memory
 
 
-def prepare(plans: Sequence[Plan], capacity: Capacity) -> None:
-    for plan in plans:
-        build_encoder(plan)
-        if not plan.tokens.done:
-            _describe_tokens(plan, plan.tokens.build(partial(data.tokenise, plan)).facts)
-        if plan.tokens.facts["words"] < 2:
-            raise UserError(
-                f"almost no word occurs {plan.settings.min_count} times in the training rows. "
-                "Add rows, or use --set min_count=1."
-            )
-    _train_helpers(plans, capacity)
-    for plan in plans:
-        if earlier := plan.run.finished(plan.attribution_key):
-            source = earlier[0].files
-            plan.marks.build(
-                partial(mark_again, source, method=plan.method, settings=plan.settings)
-            )
-        else:
-            note(f"Attributing and marking tokens for {plan.method}")
-            plan.marks.build(partial(data.annotate, plan, capacity=capacity))
+def _build(stage: TaskStage, store: Store) -> None:
+    torch.set_num_threads(1)  # so that the result is the same on any cluster
+    keep_freed_memory()
+    store.add(stage, partial(stage.build, store, device=own_device()))
 
 
-def _describe_tokens(plan: Plan, facts: dict[str, Any]) -> None:
-    limit = plan.settings.max_tokens
-    note(f"Tokenised {facts['sentences']:,} training sentences; {facts['words']:,} words are known")
-    if facts["long_rows"]:
-        note(f"{facts['long_rows']:,} training rows over {limit} tokens were split")
-    if facts["long_contexts"]:
-        note(
-            f"{facts['long_contexts']:,} contexts are over {limit} tokens, and only their ends "
-            "are read. Raise max_tokens to read more."
-        )
+# Inside a Tune trial, any other strategy would confine a task to the trial's empty placement group.
+_on_cpu = ray.remote(num_cpus=1, scheduling_strategy="DEFAULT")(_build)
+# Only the end of its process gives a task's GPU memory back.
+_on_gpu = ray.remote(num_cpus=1, num_gpus=0.25, scheduling_strategy="DEFAULT", max_calls=1)(_build)
 
 
-def _train_helpers(plans: Sequence[Plan], capacity: Capacity) -> None:
-    """The helpers are small, so they train side by side, each as one task, rather than by DDP."""
-    builds: dict[str, Callable[[str], None]] = {}
-    labelled = {}
-    for plan in plans:
-        for name in plan.specs:
-            stage = plan.classifier(name)
-            if not stage.done and stage.key not in builds:
-                builds[stage.key] = partial(build_classifier, plan, name)
-                kind = plan.specs[name]
-                diverse = "diversity-" * bool(kind.lambda_con)
-                labelled[f"{name} ({diverse}{'bi' * kind.bidirectional}{kind.cell})"] = stage
-    for plan in plans:
-        if not plan.language_model.done:
-            builds[plan.language_model.key] = partial(build_language_model, plan)
-    if not builds:
-        return
-    note(f"Training {len(labelled)} helper classifiers")
-    with watching({label: stage.folder for label, stage in labelled.items()}):
-        run_side_by_side(builds.values(), capacity)
-    scores = (f"{label} {s.facts['accuracy']:.1f}%" for label, s in labelled.items())
-    note(f"Dev accuracy: {', '.join(scores)}")
+def prepare(named: Iterable[dict[str, Stage]], store: Store, capacity: Capacity) -> None:
+    """`named` holds each model's stages, with all that they need."""
+    todo = {stage.key: (name, stage) for stages in named for name, stage in stages.items()}
+    while todo := {key: entry for key, entry in todo.items() if not store.has(entry[1])}:
+        ready = [entry for entry in todo.values() if all(map(store.has, entry[1].needs))]
+        assert ready, f"one of {list(todo)} needs a stage that is not declared"
+        tasks: dict[str, TaskStage] = {}
+        for name, stage in ready:
+            if isinstance(stage, TaskStage):
+                tasks[f"{name} {len(tasks) + 1}" if name in tasks else name] = stage
+            if isinstance(stage, DriverStage):
+                read = partial(RayShards.read, capacity=capacity)
+                store.add(stage, partial(stage.build, store, read=read))
+        if tasks:
+            _side_by_side(tasks, store, capacity)
+
+
+def _side_by_side(tasks: dict[str, TaskStage], store: Store, capacity: Capacity) -> None:
+    note(f"Training {len(tasks)} small models side by side")
+    with watching({label: store.folder / stage.key for label, stage in tasks.items()}):
+        task = _on_gpu if capacity.gpus else _on_cpu
+        ray.get([task.remote(stage, store) for stage in tasks.values()])
+    scores = {label: store.facts(stage).get("accuracy") for label, stage in tasks.items()}
+    if scored := [f"{label} {score:.1f}%" for label, score in scores.items() if score]:
+        note(f"Dev accuracy: {', '.join(scored)}")

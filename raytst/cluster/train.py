@@ -12,7 +12,6 @@ import ray.train.torch
 import torch
 import torch.distributed as dist
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
-from ray.train.v2.api.config import FailureConfig, RunConfig
 
 from raytst.cluster.failures import log_failure, one_line, root_cause
 from raytst.cluster.nodes import no_nodes, own_device, wait_minutes
@@ -56,8 +55,9 @@ class _Triage(ray.train.UserCallback):
             if not isinstance(cause, RaytstError):
                 log_failure(self.folder, f"Worker {rank} failed:\n{error}")
         for cause in causes:
-            # These may be a lost peer, node or network.
-            if not isinstance(cause, RuntimeError | OSError | ray.exceptions.RayError):
+            # Ray's own errors, and these two, may be a lost peer, node or network.
+            of_ray = type(cause).__module__.startswith("ray.")
+            if not (of_ray or isinstance(cause, RuntimeError | OSError)):
                 raise cause
 
 
@@ -77,15 +77,15 @@ def fit(
             num_workers=workers, use_gpu="GPU" in share, resources_per_worker=share
         ),
         torch_config=Rendezvous(),
-        run_config=RunConfig(
+        run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,  # Ray resumes a name that it has seen; the loop resumes itself
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
             # The controller fails once a minute while it waits for a lost node's successor.
-            failure_config=FailureConfig(
+            failure_config=ray.train.FailureConfig(  # type: ignore[call-arg]
                 max_failures=MAX_FAILURES, controller_failure_limit=math.ceil(wait_minutes())
             ),
-            callbacks=[_Triage(folder), *callbacks],
+            callbacks=[_Triage(folder), *callbacks],  # type: ignore[list-item]
         ),
     )
     try:

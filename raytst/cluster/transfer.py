@@ -5,20 +5,20 @@ import json
 import pickle
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import pyarrow as pa
 import ray.data
 
-from raytst.cluster import data
-from raytst.cluster.nodes import bring_up, check_gpus, check_shared, check_visible, own_device
+from raytst.cluster.data import RayShards
+from raytst.cluster.nodes import bring_up, check_gpus, check_shared, check_visible
 from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import connect
 from raytst.files.inputs import Input, Record
 from raytst.files.transfer import Results, Task
 from raytst.rewriter import Rewrite
-from raytst.runs.shards import write_shard
+from raytst.stages.shards import write_shard
 from raytst.storage import Location
 from raytst.text.edits import Edit
 
@@ -28,8 +28,8 @@ _IN_FLIGHT = 64 << 20  # bytes of blocks that may wait for the writer
 class _Actor:
     """Rows travel as JSON, which unlike Arrow's strings can hold any Python string."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.rewriter = task, task.load(own_device())
+    def __init__(self, task: Task, device: Callable[[], str]) -> None:
+        self.task, self.rewriter = task, task.load(device())
 
     def __call__(self, table: pa.Table) -> pa.Table:
         texts, contexts = zip(*map(json.loads, table["row"].to_pylist()), strict=True)
@@ -70,12 +70,10 @@ def _replay(spool: IO[bytes], chunks: int) -> Iterator[Record]:
 
 
 def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) -> Iterator[Rewrite]:
-    dataset = data.read_shards(shards)
+    rows = RayShards.read(shards, capacity)
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=_IN_FLIGHT)
-    dataset.context.execution_options.resource_limits = limits
-    pool = data.actor_pool(capacity, workers, batch_size=1024)
-    rewritten = data.map_tables(dataset, _Actor, fn_constructor_args=[task], **pool)
-    for table in data.tables_of(rewritten):
+    rows.dataset.context.execution_options.resource_limits = limits
+    for table in rows.stream_through(_Actor, [task], workers, rows=1024).tables():
         yield from (_rewrite(json.loads(row)) for row in table["row"].to_pylist())
 
 

@@ -29,7 +29,7 @@ from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.judges import JudgeData, corpus_judges
 from raytst.model_folder import copy_model, is_model, read_card
-from raytst.runs.fitting import STOP, Job, check_encoder, read_history, tidy
+from raytst.runs.fitting import STOP, Job, read_history, tidy
 from raytst.runs.folder import METRICS, Run
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
 from raytst.runs.plan import Plan
@@ -56,11 +56,11 @@ def sweep(
     ledger = Ledger(run)
     plans = [Plan(run, space.method, space.base) for space in search.spaces]
     for plan in plans:
-        check_encoder(plan)
+        plan.check()
     tracker = Tracker(run, track)
     with working_on(run, corpus, search.request(), resume, placement) as (capacity, workers):
         if not is_model(run.model):
-            prepare(plans, capacity)
+            prepare([plan.stages for plan in plans], run.store, capacity)
             if clock.end < math.inf:
                 corpus_judges(JudgeData(corpus), Protocol.judge)  # now, so the end is foreseeable
             each = placement.workers or max(1, min(workers, capacity.slots() // search.trials))
@@ -105,7 +105,7 @@ def _search(
         name, started = config["name"], time.monotonic()
         try:
             job = job_of(config)
-            prepare([job.plan], capacity)
+            prepare([job.plan.stages], ledger.run.store, capacity)
             fit([job], workers, share, [TuneReportCallback()])
             status = "finished"
             if read_history(job.folder)[-1].get("ended_early"):

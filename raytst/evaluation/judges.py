@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
-import safetensors.torch
 
 from raytst.console import note, progress_bars
 from raytst.corpus.corpus import Corpus
@@ -17,12 +15,12 @@ from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
 from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.networks.ngram import KneserNey
+from raytst.stages.helpers import MOST_ROWS, fit_language_model
 from raytst.storage import Location, cache_folder, digest
 from raytst.text.tokens import words
 from raytst.text.vocabulary import MASK, SEPARATOR, UNKNOWN, Vocabulary
 from raytst.training.classifier import train_classifier
 from raytst.training.examples import Examples
-from raytst.training.state import snapshot
 
 # Seeds beyond the range of any helper's, so that no judge is ever a method's own classifier.
 ARCHITECTURES = {
@@ -30,7 +28,6 @@ ARCHITECTURES = {
     "bigru": ClassifierSpec("gru", True, 64, seed=2**32 + 1),
 }
 DEV_JUDGE = ClassifierSpec("lstm", True, 64, seed=2**32 + 2)
-MOST_ROWS = 500_000  # that a judge learns from
 MOST_TOKENS = 256  # of each training row that a judge learns from
 _VERSION = 1  # of the cache
 
@@ -56,38 +53,6 @@ class Judges:
         rows = [[MASK if id_ == UNKNOWN else id_ for id_ in self.encode(text)] for text in texts]
         nats = -self.language_model.log_probabilities(rows)
         return np.stack([nats, [len(row) + 1 for row in rows]], 1)
-
-
-def fit_language_model(train: Examples) -> KneserNey:
-    every = -(-len(train) // MOST_ROWS)
-    spans = zip(
-        (train.starts[:-1] + train.offsets)[::every], train.starts[1:][::every], strict=True
-    )
-    return KneserNey.fit([train.ids[start:end].tolist() for start, end in spans])
-
-
-def save_classifier(classifier: Classifier, dev: dict[str, float], folder: Location) -> None:
-    (folder / "classifier.safetensors").write_bytes(safetensors.torch.save(snapshot(classifier)))
-    size = [classifier.embedding.num_embeddings, classifier.output.out_features]
-    (folder / "classifier.json").write_json(
-        {"spec": asdict(classifier.spec), "size": size, "dev": dev}
-    )
-
-
-def load_classifier(folder: Location) -> Classifier:
-    card = (folder / "classifier.json").read_json()
-    classifier = Classifier(ClassifierSpec(**card["spec"]), *card["size"])
-    weights = safetensors.torch.load((folder / "classifier.safetensors").read_bytes())
-    classifier.load_state_dict(weights)
-    return classifier.eval().requires_grad_(False)
-
-
-def save_language_model(model: KneserNey, folder: Location) -> None:
-    (folder / "ngrams.safetensors").write_bytes(safetensors.numpy.save(model.tables))
-
-
-def load_language_model(folder: Location) -> KneserNey:
-    return KneserNey(safetensors.numpy.load((folder / "ngrams.safetensors").read_bytes()))
 
 
 class JudgeData:
@@ -143,8 +108,8 @@ def corpus_judges(data: JudgeData, architecture: str) -> Judges:
                 spec, len(vocabulary), train, dev, lambda _, *steps: show("judge", *steps)
             )
         with folder.staged(shared=True) as draft:
-            save_classifier(classifier, scores, Location.of(draft))
-            save_language_model(fit_language_model(train), Location.of(draft))
+            classifier.save(Location.of(draft), scores)
+            fit_language_model(train).save(Location.of(draft))
             Location.of(draft / "vocabulary.json").write_json(vocabulary.words)
     vocabulary = Vocabulary((folder / "vocabulary.json").read_json())
-    return Judges(vocabulary, data.styles, load_classifier(folder), load_language_model(folder))
+    return Judges(vocabulary, data.styles, Classifier.load(folder), KneserNey.load(folder))

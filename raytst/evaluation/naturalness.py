@@ -10,8 +10,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from raytst.console import progress_bars
-from raytst.evaluation.judges import JudgeData, Judges, load_classifier, save_classifier
-from raytst.networks.classifier import ClassifierSpec
+from raytst.evaluation.judges import JudgeData, Judges
+from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.storage import Location
 from raytst.text.vocabulary import UNKNOWN
 from raytst.training.classifier import train_classifier
@@ -35,8 +35,8 @@ class Naturalness:
                     lambda _, *steps: show("naturalness judge", *steps),
                 )
             with folder.staged(shared=True) as draft:
-                save_classifier(classifier, scores, Location.of(draft))
-        self._judges, self._classifier = judges, load_classifier(folder)
+                classifier.save(Location.of(draft), scores)
+        self._judges, self._classifier = judges, Classifier.load(folder)
         self.dev_accuracy: float = (folder / "classifier.json").read_json()["dev"]["accuracy"]
 
     def __call__(self, outputs: Sequence[str]) -> np.ndarray:

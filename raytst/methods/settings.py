@@ -12,19 +12,18 @@ from raytst.training.precision import Precision
 
 
 class Settings(Checked):
-    """The defaults are the `fast` preset. None means "scale with the corpus"."""
+    """The defaults are the `fast` preset. None means "scale with the corpus".
 
-    # For each setting that release 1 did not store, the value that does what release 1 did.
+    A field without a description is a tuned constant. Users are not offered it, but it is stored
+    with the settings, so that retuning it changes no stored model and no resumed run.
+    """
+
+    # What release 1 did, for each field that it did not store and whose default now differs.
     release_1: ClassVar[Mapping[str, Any]] = {}
 
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the weights and the batches")
     max_tokens: int = Field(64, ge=8, le=512, description="Longer text is taken in pieces")
     split_sentences: bool = Field(True, description="Rewrite each sentence of a text by itself")
-    min_count: int = Field(2, ge=1, description="Rarer words are unknown")
-    max_words: int = Field(20_000, ge=10, description="Size limit of the vocabulary")
-    classifier_width: int = Field(64, ge=4, description="Hidden size of the helper classifiers")
-    classifier_epochs: float | None = Field(None, gt=0, description="Their epochs")
-    steer_marker: bool = Field(True, description="Retrain a marker that misses a style's words")
     epochs: float | None = Field(None, gt=0, description="Epochs of the main phase")
     batch_size: int | None = Field(None, ge=1, description="Sentences a step, over all workers")
     learning_rate: float = Field(2e-3, gt=0, description="Peak learning rate")
@@ -36,6 +35,12 @@ class Settings(Checked):
     dev_rows: int = Field(1000, ge=2, description="Dev sentences scored to choose a checkpoint")
     checkpoint_every: float = Field(30, ge=0, description="Seconds between checkpoints")
     attempts: int = Field(3, ge=1, le=8, description="Tries at a sentence, each one stronger")
+    screen: bool = Field(True, description="Skip sentences, and drop rewrites, by their score")
+
+    settled: float = 0.7  # a sentence this likely to be in the target style is left alone
+    convincing: float = 0.9  # a rewrite less likely than this gets another attempt
+    escalation: float = 0.2  # the strength that each attempt adds
+    least_gain: float = 0.05  # the probability that a later attempt must add, to be preferred
 
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> Self:

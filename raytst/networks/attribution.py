@@ -29,9 +29,9 @@ def attribute(classifier: Classifier, batch: Batch, method: Attribution) -> Tens
     """
     with torch.no_grad():
         embedded = classifier.embedding(batch.ids)
-        reading = classifier.read(embedded, batch.lengths)
+        output = classifier.read(embedded, batch.lengths)
     if method.endswith("attention"):
-        return masked_softmax(reading.energies, batch.text)
+        return masked_softmax(output.energies, batch.text)
 
     captum = import_extra("captum.attr", "research")
     explainer, options = {
@@ -47,7 +47,7 @@ def attribute(classifier: Classifier, batch: Batch, method: Attribution) -> Tens
             lambda inputs, lengths: classifier.read(inputs, lengths).logits
         ).attribute(
             embedded.requires_grad_(),
-            target=reading.logits.argmax(-1),
+            target=output.logits.argmax(-1),
             additional_forward_args=batch.lengths,
             **options,
         )

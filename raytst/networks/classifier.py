@@ -5,14 +5,16 @@ RACoLN's style marker and style classifier (eq. 1-4).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal, NamedTuple
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from raytst.networks.batch import Batch, by_length, within
 from raytst.networks.layers import Recurrent, masked_softmax
+from raytst.storage import Location
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class ClassifierSpec:
     epochs: float | None = None  # None scales with the corpus
 
 
-class Reading(NamedTuple):
+class ClassifierOutput(NamedTuple):
     logits: Tensor  # [batch, styles]
     energies: Tensor  # [batch, time], the attention before its softmax
     states: Tensor  # [batch, time, width]
@@ -48,16 +50,16 @@ class Classifier(nn.Module):
         self.query = nn.Linear(spec.attention, 1, bias=False)
         self.output = nn.Linear(width, styles)
 
-    def forward(self, ids: Tensor, lengths: Tensor) -> Reading:
+    def forward(self, ids: Tensor, lengths: Tensor) -> ClassifierOutput:
         return self.read(self.embedding(ids), lengths)
 
-    def read(self, embedded: Tensor, lengths: Tensor) -> Reading:
+    def read(self, embedded: Tensor, lengths: Tensor) -> ClassifierOutput:
         """Classify embeddings, which may be mixtures of words."""
         states = self.recurrent(embedded, lengths)
         energies = self.query(torch.tanh(self.project(states))).squeeze(-1)
         attention = masked_softmax(energies, within(lengths, states.size(1)))
         sentence = (attention[..., None] * states).sum(1)  # [batch, width]
-        return Reading(self.output(sentence).float(), energies.float(), states)
+        return ClassifierOutput(self.output(sentence).float(), energies.float(), states)
 
     @torch.no_grad()
     def probabilities(self, rows: Sequence[Sequence[int]]) -> Tensor:
@@ -67,6 +69,23 @@ class Classifier(nn.Module):
             batch = Batch.of([rows[row] for row in group]).to(self.output.weight.device)
             result[group] = self(batch.ids, batch.lengths).logits.softmax(-1).cpu()
         return result
+
+    def save(self, folder: Location, dev: dict[str, float]) -> None:
+        weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()}
+        (folder / "classifier.safetensors").write_bytes(safetensors.torch.save(weights))
+        size = [self.embedding.num_embeddings, self.output.out_features]
+        (folder / "classifier.json").write_json(
+            {"spec": asdict(self.spec), "size": size, "dev": dev}
+        )
+
+    @classmethod
+    def load(cls, folder: Location) -> "Classifier":
+        card = (folder / "classifier.json").read_json()
+        model = cls(ClassifierSpec(**card["spec"]), *card["size"])
+        model.load_state_dict(
+            safetensors.torch.load((folder / "classifier.safetensors").read_bytes())
+        )
+        return model.eval().requires_grad_(False)
 
 
 def conicity(states: Tensor, lengths: Tensor) -> Tensor:

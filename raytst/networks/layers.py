@@ -1,11 +1,9 @@
 """Small layers whose output never depends on padding."""
 
-from typing import Any, Self, cast
+from typing import Self
 
 import torch
 from torch import Tensor, nn
-
-from raytst.networks.gru import Gru, stock_states
 
 
 def dropout(inputs: Tensor, rate: float, training: bool) -> Tensor:
@@ -34,7 +32,7 @@ class Recurrent(nn.Module):
     def __init__(self, cell: str, inputs: int, width: int, bidirectional: bool) -> None:
         super().__init__()
         self.directions = nn.ModuleList(
-            Gru(inputs, width) if cell == "gru" else nn.LSTM(inputs, width, batch_first=True)
+            (nn.GRU if cell == "gru" else nn.LSTM)(inputs, width, batch_first=True)
             for _ in range(1 + bidirectional)
         )
 
@@ -47,32 +45,28 @@ class Recurrent(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         """[batch, time, inputs] to [batch, time, directions * width]."""
-        states = self._read(0, inputs)
+        states = states_of(self.directions[0], inputs)
         if len(self.directions) == 1:
             return states
-        backward = self._read(1, reversed_rows(inputs, lengths))
+        backward = states_of(self.directions[1], reversed_rows(inputs, lengths))
         return torch.cat([states, reversed_rows(backward, lengths)], -1)
 
-    def _read(self, direction: int, inputs: Tensor) -> Tensor:
-        cell = cast(nn.RNNBase, self.directions[direction])
-        return cell.read(inputs) if isinstance(cell, Gru) else stock_states(cell, inputs)
+
+def states_of(cell: nn.Module, inputs: Tensor, state: Tensor | None = None) -> Tensor:
+    """[batch, time, inputs] to [batch, time, width], starting from `state` [batch, width].
+
+    On a GPU it runs in the weights' precision. Autocast would give cuDNN float16 even when asked
+    for bfloat16, where no loss scaler keeps small gradients from vanishing.
+    """
+    dtype = next(cell.parameters()).dtype
+    with torch.autocast("cuda", enabled=False):
+        start = None if state is None else state[None].to(dtype).contiguous()
+        states: Tensor = cell(inputs.to(dtype), start)[0]
+    return states
 
 
 def reversed_rows(inputs: Tensor, lengths: Tensor) -> Tensor:
     """Reverse each row of [batch, time, width] within its own length."""
     rows, time = (torch.arange(size, device=inputs.device) for size in inputs.shape[:2])
     index = (lengths[:, None] - 1 - time) % len(time) + len(time) * rows[:, None]
-    return _Swap.apply(inputs.flatten(0, 1), index.flatten()).view(inputs.shape)
-
-
-class _Swap(torch.autograd.Function):
-    """Reorder rows by a permutation that is its own inverse, so the gradient needs no scatter."""
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, index: Tensor) -> Tensor:
-        ctx.save_for_backward(index)
-        return rows.index_select(0, index)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        return upstream.index_select(0, *ctx.saved_tensors), None
+    return inputs.flatten(0, 1).index_select(0, index.flatten()).view(inputs.shape)

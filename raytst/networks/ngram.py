@@ -4,7 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import safetensors.numpy
 
+from raytst.storage import Location
 from raytst.text.vocabulary import BEGIN, END
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -37,6 +39,13 @@ class KneserNey:
             tables[f"shares{n}"] = ((counts - taken) / totals[context_of]).astype(np.float32)
             tables[f"backoffs{n}"] = (np.bincount(context_of, taken) / totals).astype(np.float32)
         return cls(tables)
+
+    def save(self, folder: Location) -> None:
+        (folder / "ngrams.safetensors").write_bytes(safetensors.numpy.save(self.tables))
+
+    @classmethod
+    def load(cls, folder: Location) -> "KneserNey":
+        return cls(safetensors.numpy.load((folder / "ngrams.safetensors").read_bytes()))
 
     def log_probabilities(self, sentences: Sequence[Sequence[int]]) -> np.ndarray:
         """The natural log of each sentence's probability, its end included."""

@@ -11,8 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from raytst.networks.blas import goes_to_numpy, product
-
 M = TypeVar("M", bound=nn.Module)
 
 _LARGE = 1 << 15  # weights; smaller products gain less than the conversions cost
@@ -58,11 +56,6 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """As torch's. `weight` may be the first rows of a parameter."""
     base = getattr(weight, "_base", None)
     layouts = getattr(weight if base is None else base, "layouts", None)
-    if goes_to_numpy(inputs, len(weight)) and (layouts is None or not has_bfloat16()):
-        result = product(inputs, weight.T)
-        if bias is None:
-            return result
-        return result + bias if torch.is_grad_enabled() else result.add_(bias)
     if layouts is None or inputs.requires_grad or not inputs.is_cpu or not inputs.numel():
         return functional.linear(inputs, weight, bias)
     dtype = torch.bfloat16 if has_bfloat16() else torch.float32

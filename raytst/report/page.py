@@ -1,5 +1,6 @@
 """Gather what a run has, and fill the report's template with it."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
@@ -11,22 +12,18 @@ import optuna
 import torch
 
 from raytst.console import cell
+from raytst.errors import UserError
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.scores import quick_scores
 from raytst.methods.base import Method
-from raytst.methods.word.racoln.method import Racoln
 from raytst.model_folder import CARD, is_model, load_model
-from raytst.networks.batch import Batch
 from raytst.report import plots
 from raytst.rewriter import Rewriter
 from raytst.runs.fitting import read_history
-from raytst.runs.folder import Run
+from raytst.runs.folder import STUDY, Run
 from raytst.runs.ledger import Ledger, Trial, changes
 from raytst.runs.plan import Plan
-from raytst.runs.study import STUDY
 from raytst.storage import Location
-from raytst.text.tokens import words
-from raytst.text.vocabulary import UNKNOWN
 
 _STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _SENTENCES, _SAMPLES = 400, 12
@@ -73,8 +70,8 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
         read_history(folder),
     )
     # A user may have deleted the stages, which hold the dev sentences and their judges.
-    has_stages = run.rows.done and plan.classifier("judge").done and plan.language_model.done
-    items, judges = (plan.dev_items()[:_SENTENCES], plan.judges()) if has_stages else ([], None)
+    judges = plan.judges() if plan.can_be_judged else None
+    items = plan.dev_items()[:_SENTENCES] if judges else []
     curve = [
         quick_scores(items, [r.text for r in rewrite_items(rewriter, items, strength)], judges)
         | {"strength": strength}
@@ -93,7 +90,9 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
 
 
 def _samples(rewriter: Rewriter, items: Sequence[Item]) -> Iterator[dict[str, Any]]:
-    masks = rewriter.mask([item.text for item in items], context=[item.context for item in items])
+    masks: list[dict[str, Any]] = [{"tokens": []}] * len(items)
+    with contextlib.suppress(UserError):  # the method does not mask
+        masks = rewriter.mask([i.text for i in items], context=[i.context for i in items])
     for item, rewrite, mask in zip(items, rewrite_items(rewriter, items), masks, strict=True):
         edits = rewrite.to_dict()["edits"]
         yield {
@@ -119,11 +118,11 @@ def _segments(
 
 @torch.no_grad()
 def _spaces(model: Method[Any], items: Sequence[Item]) -> str | None:
-    if not isinstance(model, Racoln) or len(items) < 10:
+    if len(items) < 10:
         return None
-    rows = [model.vocabulary.encode(words(item.text)) or [UNKNOWN] for item in items]
-    content, style = model.spaces(Batch.of(rows, [model.styles.index(i.target) for i in items]))
-    return plots.spaces(content.numpy(), style.numpy(), [item.target for item in items])
+    targets = [item.target for item in items]
+    spaces = model.latent_spaces([item.text for item in items], [*map(model.styles.index, targets)])
+    return plots.spaces(spaces, targets) if spaces else None
 
 
 def _importances(trials: Sequence[Trial]) -> Iterator[tuple[str, dict[str, float]]]:

@@ -92,10 +92,9 @@ def importances(by_method: Mapping[str, Mapping[str, float]]) -> str:
     return _image(figure)
 
 
-def spaces(content: np.ndarray, style: np.ndarray, targets: Sequence[str]) -> str:
-    figure, panels = _panels(2, 3.8)
-    titles = ("content space (z_x)", "style space (z_s)")
-    for axes, vectors, title in zip(panels, (content, style), titles, strict=True):
+def spaces(by_title: Mapping[str, np.ndarray], targets: Sequence[str]) -> str:
+    figure, panels = _panels(len(by_title), 3.8)
+    for axes, (title, vectors) in zip(panels, by_title.items(), strict=True):
         points = TSNE(perplexity=min(30, len(vectors) - 1), random_state=0).fit_transform(vectors)
         for target in sorted(set(targets)):
             chosen = points[np.array(targets) == target]

@@ -1,27 +1,25 @@
 """Requests in, Rewrites out: sentences, protection, attempts and edits around any method."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from raytst.errors import UserError, unknown
-from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.networks.batch import Batch, by_length, pad
-from raytst.text.edits import Edit, Splice, apply_edits, apply_splices, render
+from raytst.methods.base import DEFAULT_STRENGTH, Candidate, Method, Segment
+from raytst.networks.batch import by_length
+from raytst.text.edits import Edit, apply_edits, edits_between
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
-from raytst.text.tokens import Token, tokenize, words
-from raytst.text.vocabulary import SEPARATOR
+from raytst.text.tokens import Token, tokenize
 
-SETTLED = 0.7  # a sentence this likely to be in the target style is left alone
-CONVINCING = 0.9  # a rewrite less likely than this gets another attempt
-ESCALATION = 0.2  # the strength that each attempt adds
+T = TypeVar("T")
+
 MOST_BEST = 10  # rewrites of one text that can be asked for
 _TINY = 12  # sentences
+_BATCH_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -56,60 +54,29 @@ class Request:
 
 
 class _Version(NamedTuple):
-    splices: list[Splice]
-    chances: np.ndarray  # of each style
+    edits: list[Edit]
+    probabilities: np.ndarray  # [styles]
 
 
 @dataclass
 class _Sentence:
-    """A piece of a request's text, and the best rewrite of it so far."""
+    """A segment of a request's text, and the best rewrite of it so far."""
 
     request: int
-    tokens: list[Token]
-    locked: list[bool]
-    context: list[int]
-    words: list[str]
-    target: int
+    start: int  # in the request's text
+    segment: Segment
     best: _Version = field(default_factory=lambda: _Version([], np.empty(0)))
     others: list[_Version] = field(default_factory=list)
 
     @property
-    def chance(self) -> float:
-        return float(self.best.chances[self.target])
+    def score(self) -> float:
+        return float(self.best.probabilities[self.segment.target])
 
 
 @dataclass(frozen=True)
 class Engine:
     model: Method[Any]
     before_batch: Callable[[], None] = lambda: None  # may raise, to give the work up
-
-    def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
-        found: list[list[dict[str, Any]]] = [[] for _ in requests]
-        sentences = self._sentences(requests)
-        for rows, batch, locked in self._batches(sentences):
-            group = [sentences[row] for row in rows]
-            with torch.no_grad():
-                scores = self.model.scores(batch)
-                marked = self.model.masked_tokens(scores, batch, locked)
-            for sentence, row, marks in zip(group, scores.tolist(), marked.tolist(), strict=True):
-                source = requests[sentence.request].text
-                found[sentence.request] += [
-                    {
-                        "text": source[token.start : token.end],
-                        "start": token.start,
-                        "end": token.end,
-                        "attribution": round(row[index], 4),
-                        "masked": marks[index],
-                    }
-                    for index, token in enumerate(sentence.tokens, len(sentence.context))
-                ]
-        results = []
-        for request, tokens in zip(requests, found, strict=True):
-            tokens.sort(key=lambda token: token["start"])
-            blanks = [Edit(t["start"], t["end"], "<mask>") for t in tokens if t["masked"]]
-            masked = apply_edits(request.text, blanks)
-            results.append({"source": request.text, "masked": masked, "tokens": tokens})
-        return results
 
     def check(self, request: Request) -> None:
         if request.to not in self.model.styles:
@@ -119,97 +86,121 @@ class Engine:
         if type(request.n_best) is not int or not 1 <= request.n_best <= MOST_BEST:
             raise UserError(f"n_best must be from 1 to {MOST_BEST}, not {request.n_best!r}")
 
-    @torch.no_grad()
-    def rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
+    def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
+        found: list[list[dict[str, Any]]] = [[] for _ in requests]
         sentences = self._sentences(requests)
-        for sentence, source in zip(
-            sentences, self._judged([(s, []) for s in sentences]), strict=True
-        ):
-            sentence.best = source
-        open_ = [s for s in sentences if s.chance < SETTLED and not all(s.locked)]
-        left = range(self.model.settings.attempts)
+        masks = self._in_batches(self.model.mask, [sentence.segment for sentence in sentences])
+        for sentence, mask in zip(sentences, masks, strict=True):
+            found[sentence.request] += [
+                {
+                    "text": sentence.segment.text[token.start : token.end],
+                    "start": sentence.start + token.start,
+                    "end": sentence.start + token.end,
+                    "attribution": round(attribution, 4),
+                    "masked": masked,
+                }
+                for token, (attribution, masked) in zip(sentence.segment.tokens, mask, strict=True)
+            ]
+        results = []
+        for request, tokens in zip(requests, found, strict=True):
+            blanks = [Edit(t["start"], t["end"], "<mask>") for t in tokens if t["masked"]]
+            masked = apply_edits(request.text, blanks)
+            results.append({"source": request.text, "masked": masked, "tokens": tokens})
+        return results
+
+    def rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
+        settings, sentences = self.model.settings, self._sentences(requests)
+        sources = self._in_batches(self._classify, [sentence.segment for sentence in sentences])
+        for sentence, probabilities in zip(sentences, sources, strict=True):
+            sentence.best = _Version([], probabilities)
+        open_ = [s for s in sentences if s.score < settings.settled or not settings.screen]
+        left = range(settings.attempts)
         while open_ and left:
             # A tiny batch costs nearly as much as a small one, so the last few retry all at once.
             count = len(left) if left[0] and len(left) * len(open_) <= _TINY else 1
-            self._attempt(open_, requests, left[:count])
-            open_, left = [s for s in open_ if s.chance < CONVINCING], left[count:]
+            self._attempt(open_, left[:count])
+            open_, left = [s for s in open_ if s.score < settings.convincing], left[count:]
 
         parts: list[list[_Sentence]] = [[] for _ in requests]
         for sentence in sentences:
             parts[sentence.request].append(sentence)
         return [_with_alternatives(*pair) for pair in zip(requests, parts, strict=True)]
 
-    def _attempt(
-        self, sentences: list[_Sentence], requests: Sequence[Request], attempts: range
-    ) -> None:
+    def _attempt(self, sentences: list[_Sentence], attempts: range) -> None:
         """Take a method's best if it is the first, or clearly nearer the target than the last."""
+        settings = self.model.settings
         tries = [(attempt, sentence) for attempt in attempts for sentence in sentences]
-        proposals: list[list[list[Splice]]] = [[] for _ in tries]
-        for rows, batch, locked in self._batches([sentence for _, sentence in tries]):
-            asked = [(tries[row][0], requests[tries[row][1].request]) for row in rows]
-            strengths = [min(1.0, r.strength + ESCALATION * attempt) for attempt, r in asked]
-            # Twice as many as are wanted, since some will fall short of the style.
-            counts = [2 * request.n_best - 1 for _, request in asked]
-            found = self.model.propose(
-                batch, locked, torch.tensor(strengths, device=locked.device), max(counts)
+        segments = [
+            replace(
+                s.segment, strength=min(1.0, s.segment.strength + settings.escalation * attempt)
             )
-            for row, ways, count in zip(rows, found, counts, strict=True):
-                proposals[row] = ways[:count]
-        pairs = list(zip(tries, proposals, strict=True))
-        judged = iter(self._judged([(s, splices) for (_, s), ways in pairs for splices in ways]))
-        for (_, sentence), ways in pairs:
-            versions = [next(judged) for _ in ways]
-            if versions and sentence.chance < CONVINCING:
-                gain = versions[0].chances[sentence.target] - sentence.chance
-                if gain > (0.05 if sentence.best.splices else 0):
+            for attempt, s in tries
+        ]
+        for (attempt, sentence), versions in zip(
+            tries, self._in_batches(self._generate, segments), strict=True
+        ):
+            unscreened = not (attempt or settings.screen)
+            if versions and (unscreened or sentence.score < settings.convincing):
+                gain = versions[0].probabilities[sentence.segment.target] - sentence.score
+                if unscreened or gain > (settings.least_gain if sentence.best.edits else 0):
                     sentence.best, versions[0] = versions[0], sentence.best
                 sentence.others += versions
 
-    def _judged(self, proposals: Sequence[tuple[_Sentence, list[Splice]]]) -> list[_Version]:
-        rows = [(s, apply_splices(s.words, splices)) for s, splices in proposals]
-        chances = np.empty((len(rows), len(self.model.styles)), np.float32)
-        for group in by_length([len(s.context) + len(spelt) for s, spelt in rows], tokens=2048):
-            batch = self._batch([rows[row] for row in group])
-            chances[group] = self.model.probabilities(batch).cpu().numpy()
+    def _generate(self, segments: Sequence[Segment]) -> list[list[_Version]]:
+        pairs = zip(segments, self.model.generate(segments), strict=True)
         return [
-            _Version(splices, row) for (_, splices), row in zip(proposals, chances, strict=True)
+            [
+                version
+                for candidate in candidates
+                if (version := self._completed(segment, candidate))
+            ]
+            for segment, candidates in pairs
         ]
 
+    def _completed(self, segment: Segment, candidate: Candidate) -> _Version | None:
+        """None for a candidate that has changed something locked."""
+        text, edits, probabilities = candidate
+        if edits is None:
+            edits = edits_between(segment.text, text)
+            if any(e.start < t.end and t.start < e.end for e in edits for t in segment.locked):
+                return None
+        if probabilities is None:
+            (probabilities,) = self.model.style_probabilities([text], [segment.context])
+        return _Version(edits, probabilities)
+
+    def _classify(self, segments: Sequence[Segment]) -> list[np.ndarray]:
+        texts, contexts = [s.text for s in segments], [s.context for s in segments]
+        return list(self.model.style_probabilities(texts, contexts))
+
+    @torch.no_grad()
+    def _in_batches(
+        self, work: Callable[[Sequence[Segment]], list[T]], segments: Sequence[Segment]
+    ) -> list[T]:
+        most, found = self.model.settings.max_tokens, dict[int, T]()
+        lengths = [len(s.tokens) + min(most, len(s.context)) for s in segments]
+        for rows in by_length(lengths, _BATCH_TOKENS):
+            self.before_batch()
+            found.update(zip(rows, work([segments[row] for row in rows]), strict=True))
+        return [found[row] for row in range(len(segments))]
+
     def _sentences(self, requests: Sequence[Request]) -> list[_Sentence]:
-        settings, vocabulary = self.model.settings, self.model.vocabulary
-        any_word, sentences = self.model.reads_any_word, []
+        settings, sentences = self.model.settings, []
         for index, request in enumerate(requests):
-            text, target = request.text, self.model.styles.index(request.to)
-            tokens = tokenize(text)
-            kept = protected(text, tokens, request.keep)
-            context = vocabulary.encode(words(request.context)[-settings.max_tokens :])
-            context += [SEPARATOR] if context else []
+            text, tokens = request.text, tokenize(request.text)
+            kept, target = (
+                protected(text, tokens, request.keep),
+                self.model.styles.index(request.to),
+            )
+            count = 2 * request.n_best - 1  # some will fall short of the style
             for piece in pieces(text, tokens, settings.max_tokens, settings.split_sentences):
-                # A model has no grounds to change a word that it cannot read.
-                locked = [
-                    token in kept
-                    or not (token.word in vocabulary or (any_word and token.word.isalpha()))
-                    for token in piece
-                ]
-                spelt = [token.word for token in piece]
-                sentences.append(_Sentence(index, piece, locked, context, spelt, target))
+                start, end = piece[0].start, piece[-1].end
+                own = [Token(t.word, t.start - start, t.end - start, t.fixed) for t in piece]
+                locked = {mine for mine, token in zip(own, piece, strict=True) if token in kept}
+                segment = Segment(
+                    text[start:end], own, locked, request.context, target, request.strength, count
+                )
+                sentences.append(_Sentence(index, start, segment))
         return sentences
-
-    def _batches(self, sentences: list[_Sentence]) -> Iterator[tuple[list[int], Batch, Tensor]]:
-        for rows in by_length([len(s.context) + len(s.words) for s in sentences], tokens=2048):
-            group = [sentences[row] for row in rows]
-            locked = pad([[True] * len(s.context) + s.locked for s in group], np.bool_)
-            yield rows, self._batch([(s, s.words) for s in group]), locked.to(self.model.device)
-
-    def _batch(self, rows: Sequence[tuple[_Sentence, list[str]]]) -> Batch:
-        self.before_batch()
-        encode = self.model.vocabulary.encode
-        batch = Batch.of(
-            [s.context + encode(spelt) for s, spelt in rows],
-            [s.target for s, _ in rows],
-            [len(s.context) for s, _ in rows],
-        )
-        return replace(batch, words=[spelt for _, spelt in rows]).to(self.model.device)
 
 
 def _with_alternatives(request: Request, sentences: list[_Sentence]) -> Rewrite:
@@ -218,7 +209,8 @@ def _with_alternatives(request: Request, sentences: list[_Sentence]) -> Rewrite:
     if request.n_best == 1:
         return best
     good = [
-        [v for v in s.others if v.splices and v.chances.argmax() == s.target] for s in sentences
+        [v for v in s.others if v.edits and v.probabilities.argmax() == s.segment.target]
+        for s in sentences
     ]
     found = {best.text: best}
     for rank in range(max(map(len, good), default=0)):
@@ -231,16 +223,16 @@ def _with_alternatives(request: Request, sentences: list[_Sentence]) -> Rewrite:
 
 
 def _assemble(request: Request, sentences: list[_Sentence], versions: list[_Version]) -> Rewrite:
+    """A text's score is the mean of its sentences', weighted by their lengths."""
     text = request.text
     if not sentences:
         return Rewrite(text, text, request.to, "unchanged", 0.0, [])
-    edits, chances = [], np.zeros_like(versions[0].chances)
+    edits, total = [], np.zeros_like(versions[0].probabilities)
     for sentence, version in zip(sentences, versions, strict=True):
-        chances += len(sentence.words) * version.chances
-        if version.splices:
-            locked = {t for t, lock in zip(sentence.tokens, sentence.locked, strict=True) if lock}
-            edits += render(text, sentence.tokens, version.splices, locked)
-    target = sentences[0].target
-    status: Any = "failed" if chances.argmax() != target else "rewritten" if edits else "unchanged"
-    score = round(float(chances[target] / chances.sum()), 4)
+        total += len(sentence.segment.tokens) * version.probabilities
+        shift = sentence.start
+        edits += [Edit(e.start + shift, e.end + shift, e.replacement) for e in version.edits]
+    target = sentences[0].segment.target
+    status: Any = "failed" if total.argmax() != target else "rewritten" if edits else "unchanged"
+    score = round(float(total[target] / total.sum()), 4)
     return Rewrite(text, apply_edits(text, edits), request.to, status, score, edits)

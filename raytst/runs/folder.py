@@ -1,57 +1,19 @@
-"""The run folder, and the cache of stages inside it."""
+"""The run folder."""
 
 import contextlib
 import fcntl
 import json
 import os
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from raytst.errors import UserError, check_version
-from raytst.storage import Location, digest
+from raytst.stages.base import Store
+from raytst.storage import Location
 
 FORMAT_VERSION = 1
-MANIFEST, DONE, PROGRESS, METRICS = "run.json", "done.json", "progress.json", "metrics.jsonl"
-FAILURES = "failures.log"
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A result that is named by its inputs. It exists once its done.json does."""
-
-    folder: Location
-
-    @property
-    def key(self) -> str:
-        return self.folder.name
-
-    @property
-    def done(self) -> bool:
-        return (self.folder / DONE).exists()
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = (self.folder / DONE).read_json()
-        return facts
-
-    @property
-    def files(self) -> Location:
-        return self.folder / self.facts["files"]
-
-    def build(self, make: Callable[[Location], dict[str, Any]]) -> "Stage":
-        """Unless it is done, let `make` fill a folder and return facts about it.
-
-        Each attempt has a folder of its own, so trials that race to one stage do no harm.
-        """
-        if not self.done:
-            files = self.folder / uuid.uuid4().hex[:8]
-            files.make_folder()
-            facts = make(files)
-            if not self.done:
-                (self.folder / DONE).write_json(facts | {"files": files.name})
-        return self
+MANIFEST, METRICS, FAILURES, STUDY = "run.json", "metrics.jsonl", "failures.log", "masking.json"
 
 
 @dataclass(frozen=True)
@@ -68,10 +30,6 @@ class Run:
     @property
     def exists(self) -> bool:
         return self.folder.is_folder() and (self.folder / MANIFEST).exists()
-
-    @property
-    def rows(self) -> Stage:
-        return Stage(self.stages / "rows")
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -94,15 +52,8 @@ class Run:
         return self.folder / "scores.json"
 
     @property
-    def stages(self) -> Location:
-        return self.folder / "stages"
-
-    def stage(self, kind: str, *inputs: object) -> Stage:
-        return Stage(self.stages / f"{kind}-{digest(*inputs)}")
-
-    def finished(self, prefix: str) -> list[Stage]:
-        stages = (Stage(child) for child in self.stages.children() if child.name.startswith(prefix))
-        return [stage for stage in stages if stage.done]
+    def store(self) -> Store:
+        return Store(self.folder / "stages")
 
     def check_free(self, request: dict[str, Any], resume: bool) -> None:
         """Refuse to overwrite anything, or to resume a run that was asked for differently."""
@@ -144,9 +95,7 @@ class Run:
             if not self.exists:
                 manifest = {"format_version": FORMAT_VERSION, "corpus": corpus, "request": request}
                 (self.folder / MANIFEST).write_json(manifest)
-            for child in self.stages.children():
-                if not Stage(child).done:
-                    child.remove()
+            self.store.remove_unfinished()
             yield
 
 

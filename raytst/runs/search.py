@@ -73,10 +73,10 @@ class SweepSpec:
         filed = values.pop("method", None) or started.get("methods", SWEPT_METHODS)
         names = list(dict.fromkeys(methods or ([filed] if isinstance(filed, str) else filed)))
         sections = {name: values.pop(name, None) or {} for name in METHODS}
-        known = {key for name in names for key in method_named(name).settings_type.model_fields}
+        kinds = [method_named(name).settings_type for name in names]
         for key in (*values, *overrides):
-            if key not in known:
-                raise unknown("setting", str(key), sorted(known))
+            if not any(key in kind.model_fields for kind in kinds):
+                raise unknown("setting", str(key), sorted({k for t in kinds for k in t.offered()}))
 
         spaces = []
         for name in names:

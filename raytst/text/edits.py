@@ -1,5 +1,6 @@
 """Turn a model's changes to tokens into edits to the user's own string."""
 
+import difflib
 import itertools
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
@@ -41,6 +42,17 @@ def apply_edits(source: str, edits: Sequence[Edit]) -> str:
         parts += [source[position : edit.start], edit.replacement]
         position = edit.end
     return "".join([*parts, source[position:]])
+
+
+def edits_between(source: str, text: str) -> list[Edit]:
+    """The edits, of whole words, that turn one text into another."""
+    old, new = (regex.findall(r"\w+|\s+|.", each) for each in (source, text))
+    starts = [0, *itertools.accumulate(map(len, old))]
+    return [
+        Edit(starts[a], starts[b], "".join(new[c:d]))
+        for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, False).get_opcodes()
+        if kind != "equal"
+    ]
 
 
 def apply_splices(words: Sequence[str], splices: Sequence[Splice]) -> list[str]:

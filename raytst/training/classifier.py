@@ -20,6 +20,7 @@ from raytst.training.precision import best_device
 from raytst.training.salience import ONE_SIDED, steering_loss, style_salience, weakest_focus
 
 _FEW_ROWS = 10_000
+_HIDDEN_WORDS, _DROPOUT = 0.03, 0.25
 
 
 def train_classifier(
@@ -35,13 +36,13 @@ def train_classifier(
     fit = partial(_train, spec, words, train, dev, progress, device)
     if not spec.two_sided:
         return fit()
-    lean = style_salience(train, words).to(device)
+    salience = style_salience(train, words).to(device)
     # Read from both sides, a word is known to its neighbours. With few rows, luck picks among them.
     if not (spec.bidirectional and len(train) < _FEW_ROWS):
         model, scores = fit()
-        if weakest_focus(model, train, lean) >= ONE_SIDED:
+        if weakest_focus(model, train, salience) >= ONE_SIDED:
             return model, scores
-    model, scores = fit(lean)
+    model, scores = fit(salience)
     return model, scores | {"steered": 1}
 
 
@@ -52,7 +53,7 @@ def _train(
     dev: Examples,
     progress: Callable[[str, int, int], None],
     device: str,
-    lean: Tensor | None = None,
+    salience: Tensor | None = None,
 ) -> tuple[Classifier, dict[str, float]]:
     counts = np.bincount(train.styles)
     torch.manual_seed(spec.seed)
@@ -72,7 +73,7 @@ def _train(
     fewest = 400 if spec.lambda_con else 120  # conicity takes the first steps for itself
     phase = Phase(
         "classify",
-        partial(classifier_losses, model, balance.to(device), lean=lean),
+        partial(classifier_losses, model, balance.to(device), salience=salience),
         list(model.parameters()),
         steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else fewest),
         batch_size=batch_size,
@@ -86,18 +87,18 @@ def _train(
 
 
 def classifier_losses(
-    model: Classifier, balance: Tensor, batch: Batch, lean: Tensor | None = None
+    model: Classifier, balance: Tensor, batch: Batch, salience: Tensor | None = None
 ) -> dict[str, Loss]:
     # Hiding a few words teaches the classifier what to make of ones it has never seen.
-    hidden = torch.rand(batch.ids.shape, device=batch.ids.device) < 0.03
-    embedded = dropout(model.embedding(batch.ids.masked_fill(hidden, UNKNOWN)), 0.25, True)
-    reading = model.read(embedded, batch.lengths)
-    style = cross_entropy(reading.logits, batch.styles, balance, reduction="sum")
+    hidden = torch.rand(batch.ids.shape, device=batch.ids.device) < _HIDDEN_WORDS
+    embedded = dropout(model.embedding(batch.ids.masked_fill(hidden, UNKNOWN)), _DROPOUT, True)
+    output = model.read(embedded, batch.lengths)
+    style = cross_entropy(output.logits, batch.styles, balance, reduction="sum")
     losses = {"style": Loss(style, len(batch))}
     if model.spec.lambda_con:
         # The signed value would run to its negative bound, which ruins the classifier.
-        cones = conicity(reading.states, batch.lengths).abs().sum()
+        cones = conicity(output.states, batch.lengths).abs().sum()
         losses["conicity"] = Loss(cones, len(batch), model.spec.lambda_con)
-    if lean is not None:
-        losses["steering"] = Loss(steering_loss(reading.energies, batch, lean), len(batch))
+    if salience is not None:
+        losses["steering"] = Loss(steering_loss(output.energies, batch, salience), len(batch))
     return losses

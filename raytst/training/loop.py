@@ -21,6 +21,8 @@ from raytst.training.state import Position, State, snapshot
 from raytst.training.step import Step
 
 LOG_EVERY = 10  # steps between looks at the loss, each of which waits for the device
+_RECORDS = 20  # of the losses in a phase, at least
+_SAVING_SHARE = 0.04  # of the time, at most: a large model is saved less often
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,8 @@ class Loop:
         total = sum(each.steps for each in phases)
         step = Step(phase, self.device, self.dtype, self.world)
         self.state.restore_moments(step.optimizer)
-        stops = {-(-phase.steps * (k + 1) // phase.validations) for k in range(phase.validations)}
-        record_every = LOG_EVERY * max(1, phase.steps // (20 * LOG_EVERY))
+        validation_steps = phase.validation_steps()
+        record_every = LOG_EVERY * max(1, phase.steps // (_RECORDS * LOG_EVERY))
         plan = self.examples.plan(phase.batch_size, [self.seed, position.phase])
         window: list[dict[str, Tensor]] = []
 
@@ -94,7 +96,7 @@ class Loop:
             window.append(step(batch, phase.rate_at(position.step)))
             position.step += 1
 
-            judge, last = position.step in stops, position.step == phase.steps
+            judge, last = position.step in validation_steps, position.step == phase.steps
             if position.step % LOG_EVERY and not (judge or last):
                 continue
             losses, position.ended_early = self._look(window, phase)
@@ -159,10 +161,8 @@ class Loop:
             self.state.save(self.checkpoint)
         self.hooks.saved(self.state.position)
         now = time.monotonic()
-        # A large model is saved less often, so that saving never takes over 4% of the time.
-        self._save_at = now + (
-            self.checkpoint_every and max(self.checkpoint_every, 25 * (now - started))
-        )
+        pause = max(self.checkpoint_every, (now - started) / _SAVING_SHARE)
+        self._save_at = now + (pause if self.checkpoint_every else 0)
 
 
 def _seed(seed: int, device: torch.device) -> None:

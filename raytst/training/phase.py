@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from raytst.networks.batch import Batch
 
+_RAMP_SHARE = 0.08  # of the steps, in which the learning rate rises to its peak
+_LAST_RATE = 0.02  # of the peak
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -28,15 +31,18 @@ class Phase:
     learning_rate: float
     validations: int  # 0 for a warm-up, whose output cannot show the model's quality
     decay: bool = True  # ramp the rate up and then down, or hold it
-    clip: float = 1.0
+    clip: float | None = 1.0
     weight_decay: float = 0.01
     may_skip_parameters: bool = False
+
+    def validation_steps(self) -> set[int]:
+        return {math.ceil(self.steps * (k + 1) / self.validations) for k in range(self.validations)}
 
     def rate_at(self, step: int) -> float:
         if not self.decay:
             return self.learning_rate
-        ramp = max(1.0, 0.08 * self.steps)
-        return self.learning_rate * min((step + 1) / ramp, 1.02 - step / self.steps)
+        ramp = max(1.0, _RAMP_SHARE * self.steps)
+        return self.learning_rate * min((step + 1) / ramp, 1 + _LAST_RATE - step / self.steps)
 
 
 def scaled_epochs(rows: int, at_100k: float, most: float) -> float:

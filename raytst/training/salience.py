@@ -24,21 +24,23 @@ def style_salience(train: Examples, words: int) -> Tensor:
     pairs = np.repeat(train.styles.astype(np.int64), train.lengths) * words + train.ids
     inside = torch.from_numpy(np.bincount(pairs, minlength=styles * words).reshape(styles, words))
     outside = inside.sum(0) - inside
-    prior = 2 * styles / inside.sum()  # about two sightings a style, so that rare words lean little
+    prior = 2 * styles / inside.sum()  # about two sightings a style, so that rare words get little
     rates = [counts / counts.sum(1, keepdim=True) + prior for counts in (inside, outside)]
     return (rates[0] / rates[1]).log().clamp(min=0)
 
 
-def weakest_focus(marker: Classifier, train: Examples, lean: Tensor) -> float:
-    """In its worst style: the lean of the attended words, over that of the most leaning ones."""
-    batch = train.batch(np.random.default_rng(0).permutation(len(train))[:_SAMPLE]).to(lean.device)
-    own = lean[batch.styles[:, None], batch.ids] * batch.text
+def weakest_focus(marker: Classifier, train: Examples, salience: Tensor) -> float:
+    """In its worst style: the salience of the attended words, over that of the most salient."""
+    batch = train.batch(np.random.default_rng(0).permutation(len(train))[:_SAMPLE]).to(
+        salience.device
+    )
+    own = salience[batch.styles[:, None], batch.ids] * batch.text
     attended = (attribute(marker, batch, "explainable_attention") * own).sum(1)
     sums = (torch.bincount(batch.styles, weights) + 1e-6 for weights in (attended, own.amax(1)))
     return float(torch.div(*sums).min())
 
 
-def steering_loss(energies: Tensor, batch: Batch, lean: Tensor) -> Tensor:
-    """Cross-entropy between the attention and a distribution over the row's leaning words."""
-    wanted = masked_softmax(2 * lean[batch.styles[:, None], batch.ids], batch.text)
+def steering_loss(energies: Tensor, batch: Batch, salience: Tensor) -> Tensor:
+    """Cross-entropy between the attention and a distribution over the row's salient words."""
+    wanted = masked_softmax(2 * salience[batch.styles[:, None], batch.ids], batch.text)
     return -(wanted * energies.masked_fill(~batch.real, -1e9).log_softmax(-1)).sum()

@@ -40,7 +40,8 @@ class Step:
         self.optimizer.zero_grad()
         self.scaler.scale(total * self.world).backward()  # DDP averages where we need the sum
         self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.phase.parameters, self.phase.clip)
+        if self.phase.clip:
+            nn.utils.clip_grad_norm_(self.phase.parameters, self.phase.clip)
         self.optimizer.param_groups[0]["lr"] = rate
         self.scaler.step(self.optimizer)
         self.scaler.update()

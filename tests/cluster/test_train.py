@@ -14,11 +14,9 @@ from raytst.files import inputs
 from raytst.model_folder import load_model
 from raytst.networks.attribution import ATTRIBUTIONS
 from raytst.runs.folder import Run
-from raytst.runs.plan import Plan
-from raytst.runs.shards import read_split
+from raytst.stages.helpers import examples_of
 from raytst.storage import Location
 from raytst.text.tokens import words
-from raytst.training.examples import Examples
 from tests import toys
 from tests.cluster.helpers import QUICK, alive, flags, read_lines, wait_for
 
@@ -59,14 +57,17 @@ def test_the_model_is_good_and_stands_alone(run, tmp_path):
 
 def test_the_actors_mask_every_row_as_the_model_would(run):
     model, _ = load_model(Location.of(run))
-    plan = Plan(Run(Location.of(run)), "samlm", model.settings)
-    stored = Examples.from_table(read_split(plan.marks.files, "train"))
+    stored = examples_of(
+        Run(Location.of(run)).store, model.stages(model.settings)["masks"], "train"
+    )
     in_order = sorted(toys.TRAIN, key=lambda row: row.style)
     assert [model.vocabulary.decode(row) for row in stored.rows()] == [
         words(r.text) for r in in_order
     ]
     batch = stored.batch(np.arange(200))
-    assert batch.style_mask.equal(model.style_mask(model.settings, model.scores(batch), batch.text))
+    assert batch.style_mask.equal(
+        model.style_mask(model.settings, model.attributions(batch), batch.text)
+    )
 
 
 def test_a_killed_worker_recovers_and_the_seed_gives_the_same_model(run, toy_corpus, tmp_path):

@@ -7,10 +7,10 @@ import torch
 
 import raytst
 from raytst.methods import METHODS, settings_for
-from raytst.methods.word.editor.draft import Draft
-from raytst.methods.word.editor.evidence import Evidence
-from raytst.methods.word.editor.fills import Gaps, best_fills, standing_fills
+from raytst.methods.word.editor.fills import Gaps, best_fills, current_fills
+from raytst.methods.word.editor.hypothesis import Hypothesis
 from raytst.methods.word.editor.infiller import spliced
+from raytst.methods.word.editor.ngrams import NgramClassifier
 from raytst.model_folder import copy_model, save_model
 from raytst.networks.pretrained import fetch_encoder
 from raytst.rewriter import Rewriter
@@ -110,18 +110,20 @@ def test_splicing_by_hand():
 
 
 def test_a_drafts_edits_become_splices_of_its_text():
-    draft = Draft(0, (1, 2, 3, 4, 5), (0, 1, 2, 3, 4)).edited(1, 3, [7], 0).edited(4, 4, [8], 0)
-    assert draft.splices(1, 5, lambda ids: map(str, ids)) == [
+    hypothesis = (
+        Hypothesis(0, (1, 2, 3, 4, 5), (0, 1, 2, 3, 4)).edited(1, 3, [7], 0).edited(4, 4, [8], 0)
+    )
+    assert hypothesis.splices(1, 5, lambda ids: map(str, ids)) == [
         Splice(0, 2, ("7",)),
         Splice(4, 4, ("8",)),
     ]
 
 
 def test_each_n_gram_counts_once_and_padding_not_at_all():
-    evidence = Evidence(10, 1)
-    evidence.weights.data[:10] = 1
-    evidence.weights.data[10:] = 6
-    found = evidence(torch.tensor([[6, 7, 8, 9, 0]]), torch.tensor([4]))[0, :, 0]
+    ngrams = NgramClassifier(10, 1)
+    ngrams.weights.data[:10] = 1
+    ngrams.weights.data[10:] = 6
+    found = ngrams(torch.tensor([[6, 7, 8, 9, 0]]), torch.tensor([4]))[0, :, 0]
     # A word has its own weight, half of each of two pairs', and a third of each of three triples'.
     assert found.tolist() == pytest.approx([13, 13, 11, 6, 0])
 
@@ -139,7 +141,7 @@ def test_a_fill_has_the_probability_that_it_has_once_it_stands_there():
     )
     sides, gaps = infiller.sides(filled, lengths, styles), Gaps(rows, starts, starts + fills.size)
     torch.testing.assert_close(
-        standing_fills(infiller, sides, gaps, filled, styles), fills.log_probability
+        current_fills(infiller, sides, gaps, filled, styles), fills.log_probability
     )
 
 

@@ -41,7 +41,7 @@ def test_soft_sampling_and_copying_by_hand():
     source = Source(None, None, torch.tensor([[2, 0]]), None, None)
     prediction = Prediction(torch.tensor([[[0.1, 0.2]]]).log(), torch.tensor([[[0.4, 0.3]]]))
     assert prediction.last(3, source)[0].tolist() == pytest.approx([0.4, 0.2, 0.4])
-    assert prediction.surprise(torch.tensor([[2]]), source).item() == pytest.approx(-math.log(0.4))
+    assert prediction.losses_of(torch.tensor([[2]]), source).item() == pytest.approx(-math.log(0.4))
     table = torch.tensor([[1.0], [10], [100]])
     assert prediction.embedded(table, source).item() == pytest.approx(42.4)
 

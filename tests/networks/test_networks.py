@@ -137,13 +137,13 @@ def test_decoding_keeps_what_is_locked(wanted, locked, expected):
 
 def test_a_marker_that_attends_to_one_style_only_is_trained_again():
     data = toys.examples(toys.TRAIN)
-    lean = style_salience(data, len(toys.VOCABULARY))
+    salience = style_salience(data, len(toys.VOCABULARY))
     rude, the = toys.VOCABULARY.encode(["rude", "the"])
-    assert lean[0, rude] > 1.5 > 0.2 > lean[:, the].max()
-    assert lean[1, rude] == 0
+    assert salience[0, rude] > 1.5 > 0.2 > salience[:, the].max()
+    assert salience[1, rude] == 0
     plain = ClassifierSpec("lstm", False, 128, seed=0, lambda_con=10)
-    assert weakest_focus(toys.helper(plain), data, lean) < ONE_SIDED
-    assert weakest_focus(toys.helper(replace(plain, two_sided=True)), data, lean) > 0.6
+    assert weakest_focus(toys.helper(plain), data, salience) < ONE_SIDED
+    assert weakest_focus(toys.helper(replace(plain, two_sided=True)), data, salience) > 0.6
 
 
 def test_with_few_rows_a_two_way_marker_attends_to_style_words_and_not_their_neighbours():

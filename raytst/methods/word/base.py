@@ -1,12 +1,221 @@
-"""What SA-MLM, RACoLN and the editor share."""
+"""What SA-MLM, RACoLN and the editor share: a word vocabulary, two classifiers, and masks."""
 
-from typing import TypeVar
+import json
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self, TypeVar, cast
 
-from raytst.methods.base import Method
-from raytst.methods.settings import Settings
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
 
-S = TypeVar("S", bound=Settings)
+from raytst.methods.base import WEIGHTS, Candidate, Method, Segment
+from raytst.methods.word.masks import StyleMasks
+from raytst.methods.word.settings import WordSettings
+from raytst.networks.attribution import Attribution, attribute
+from raytst.networks.batch import Batch, by_length, pad
+from raytst.networks.classifier import Classifier, ClassifierSpec
+from raytst.stages.base import Store
+from raytst.stages.helpers import TrainedClassifier, examples_of
+from raytst.stages.tokens import Tokens
+from raytst.text.edits import Splice, apply_edits, apply_splices, render
+from raytst.text.tokens import words
+from raytst.text.vocabulary import SEPARATOR, UNKNOWN, Vocabulary
+from raytst.training.examples import Examples
+
+S = TypeVar("S", bound=WordSettings)
+
+VOCABULARY = "vocabulary.json"
 
 
 class WordMethod(Method[S]):
-    """A method that edits words of a vocabulary, helped by two classifiers."""
+    """A method that replaces, inserts or deletes words of a vocabulary.
+
+    It has two frozen helpers. The style marker gives each token's attribution. The style
+    classifier, which is stored as `guide`, gives the style loss and each rewrite's score.
+    """
+
+    def __init__(
+        self,
+        settings: S,
+        vocabulary: Vocabulary,
+        styles: Sequence[str],
+        files: Mapping[str, bytes] = {},
+    ) -> None:
+        """`files` describe a pretrained encoder, for a method that has one."""
+        super().__init__(settings, styles)
+        self.vocabulary = vocabulary
+        self.helpers = nn.ModuleDict(
+            {
+                name: Classifier(spec, len(vocabulary), len(styles)).requires_grad_(False)
+                for name, spec in self.helper_specs(settings).items()
+            }
+        )
+
+    # What each method of the family adds.
+
+    @classmethod
+    def helper_specs(cls, settings: S) -> dict[str, ClassifierSpec]:
+        """Two separately initialised BiGRU classifiers, unless a method wants others."""
+        width, epochs = settings.classifier_width, settings.classifier_epochs
+        return {
+            name: ClassifierSpec("gru", True, width, 2 * settings.seed + index, epochs=epochs)
+            for index, name in enumerate(("marker", "guide"))
+        }
+
+    @classmethod
+    def attribution(cls, settings: S) -> Attribution:
+        return "vanilla_attention"
+
+    @classmethod
+    def style_mask(cls, settings: S, attributions: Tensor, text: Tensor) -> Tensor:
+        """How much of each token training is to hide, from 0 to 1: [batch, time]."""
+        return attributions
+
+    @classmethod
+    def style_mask_settings(cls, settings: S) -> dict[str, Any]:
+        """The settings that `style_mask` reads. Its results are cached by them."""
+        return {}
+
+    def begin(self, examples: Examples, files: Mapping[str, bytes]) -> None:
+        """Take what is not trained, such as counts and pretrained weights, before training."""
+
+    @abstractmethod
+    def propose(
+        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
+    ) -> list[list[list[Splice]]]:
+        """Up to `count` ways to move each row to the style in `batch.styles`, best first."""
+
+    @abstractmethod
+    def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+        """The tokens that the method would hide, for showing to the user."""
+
+    def can_read(self, word: str) -> bool:
+        """A model has no grounds to change a word that it cannot read."""
+        return word in self.vocabulary
+
+    def attributions(self, batch: Batch) -> Tensor:
+        return attribute(self.marker, batch, self.attribution(self.settings))
+
+    def probabilities(self, batch: Batch) -> Tensor:
+        return self.style_classifier(batch.ids, batch.lengths).logits.softmax(-1)
+
+    @property
+    def style_classifier(self) -> Classifier:
+        return cast(Classifier, self.helpers["guide"])
+
+    @property
+    def marker(self) -> Classifier:
+        return cast(Classifier, self.helpers["marker"])
+
+    @property
+    def device(self) -> torch.device:
+        return self.marker.output.weight.device
+
+    def other_styles(self, styles: Tensor) -> Tensor:
+        """A random style other than each row's own."""
+        return (styles + torch.randint_like(styles, 1, len(self.styles))) % len(self.styles)
+
+    # Training and storing.
+
+    @classmethod
+    def stages(cls, settings: S) -> dict[str, Any]:
+        tokens = Tokens(settings.max_tokens, settings.min_count, settings.max_words)
+        helpers = {n: TrainedClassifier(tokens, s) for n, s in cls.helper_specs(settings).items()}
+        rule, inputs = partial(cls.style_mask, settings), cls.style_mask_settings(settings)
+        masks = StyleMasks(helpers["marker"], cls.attribution(settings), rule, (cls.name, inputs))
+        return {"tokens": tokens, **helpers, "masks": masks}
+
+    @classmethod
+    def untrained(cls, settings: S, store: Store) -> tuple[Self, Examples]:
+        stages = cls.stages(settings)
+        files = stages["encoder"].load(store) if "encoder" in stages else {}
+        model = cls(settings, stages["tokens"].vocabulary(store), store.styles, files)
+        for name, helper in model.helpers.items():
+            helper.load_state_dict(stages[name].load(store).state_dict())
+        examples = examples_of(store, stages["masks"], "train")
+        model.begin(examples, files)
+        return model, examples
+
+    def save(self) -> dict[str, bytes]:
+        return super().save() | {VOCABULARY: json.dumps(self.vocabulary.words).encode()}
+
+    @classmethod
+    def load(cls, settings: S, styles: Sequence[str], files: Mapping[str, bytes]) -> Self:
+        model = cls(settings, Vocabulary(json.loads(files[VOCABULARY])), styles, files)
+        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+        return model
+
+    # From text to ids, and from splices back to text.
+
+    def generate(self, segments: Sequence[Segment]) -> list[list[Candidate]]:
+        segments = [self._with_unread_locked(segment) for segment in segments]
+        found: list[list[Candidate]] = [[] for _ in segments]
+        if not (rows := [row for row, s in enumerate(segments) if len(s.locked) < len(s.tokens)]):
+            return found
+        editable = [segments[row] for row in rows]
+        strength = torch.tensor([segment.strength for segment in editable], device=self.device)
+        proposals = self.propose(*self._inputs(editable), strength, max(s.count for s in editable))
+        ways = [
+            (row, segment, splices)
+            for row, segment, several in zip(rows, editable, proposals, strict=True)
+            for splices in several[: segment.count]
+        ]
+        probabilities = self._classify(
+            [apply_splices(_words(segment), splices) for _, segment, splices in ways],
+            [segment.context for _, segment, _ in ways],
+        )
+        for (row, segment, splices), scores in zip(ways, probabilities, strict=True):
+            edits = render(segment.text, segment.tokens, splices, segment.locked)
+            found[row].append(Candidate(apply_edits(segment.text, edits), edits, scores))
+        return found
+
+    def style_probabilities(self, texts: Sequence[str], contexts: Sequence[str]) -> np.ndarray:
+        return self._classify([words(text) for text in texts], contexts)
+
+    def mask(self, segments: Sequence[Segment]) -> list[list[tuple[float, bool]]]:
+        batch, locked = self._inputs([self._with_unread_locked(segment) for segment in segments])
+        attributions = self.attributions(batch)
+        masked = self.masked_tokens(attributions, batch, locked)
+        return [
+            list(zip(scores[text].tolist(), flags[text].tolist(), strict=True))
+            for scores, flags, text in zip(attributions, masked, batch.text, strict=True)
+        ]
+
+    def batch_of(
+        self, texts: Sequence[list[str]], contexts: Sequence[str], targets: Sequence[int] | None
+    ) -> Batch:
+        encode, most = self.vocabulary.encode, self.settings.max_tokens
+        ids = {context: encode(words(context)[-most:]) for context in set(contexts)}
+        prefixes = [[*ids[context], SEPARATOR] if ids[context] else [] for context in contexts]
+        rows = [p + (encode(text) or [UNKNOWN]) for p, text in zip(prefixes, texts, strict=True)]
+        batch = Batch.of(rows, targets, [len(prefix) for prefix in prefixes])
+        return replace(batch, words=texts).to(self.device)
+
+    def _with_unread_locked(self, segment: Segment) -> Segment:
+        unread = (token for token in segment.tokens if not self.can_read(token.word))
+        return replace(segment, locked={*segment.locked, *unread})
+
+    def _inputs(self, segments: Sequence[Segment]) -> tuple[Batch, Tensor]:
+        """The batch, and which of its tokens are locked. A context is."""
+        contexts, targets = [s.context for s in segments], [s.target for s in segments]
+        batch = self.batch_of([_words(segment) for segment in segments], contexts, targets)
+        locked = [
+            [True] * offset + [token in segment.locked for token in segment.tokens]
+            for segment, offset in zip(segments, batch.offsets.tolist(), strict=True)
+        ]
+        return batch, pad(locked, np.bool_).to(self.device)
+
+    def _classify(self, texts: Sequence[list[str]], contexts: Sequence[str]) -> np.ndarray:
+        result = np.empty((len(texts), len(self.styles)), np.float32)
+        for rows in by_length([len(text) for text in texts], tokens=2048):
+            batch = self.batch_of([texts[r] for r in rows], [contexts[r] for r in rows], None)
+            result[rows] = self.probabilities(batch).cpu().numpy()
+        return result
+
+
+def _words(segment: Segment) -> list[str]:
+    return [token.word for token in segment.tokens]

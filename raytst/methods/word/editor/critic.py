@@ -14,11 +14,16 @@ from raytst.networks.pretrained import PretrainedEncoder
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.phase import Loss
 
-_SPOILT = 0.4  # share of the training rows that get a careless edit
+_CORRUPTED = 0.4  # share of the training rows that get a careless edit
+_DELETIONS, _INSERTIONS = 0.3, 0.2  # shares of those edits; the rest replace
+_TWO_WORDS = 0.3  # chance that a deletion or a replacement takes two words
+_LOSS_WEIGHTS = {"attention": 0.2, "oddness": 0.3}
+# These two are parts of the network, which stored weights rely on.
+_ODDNESS_PRIOR = -3  # log-odds
 _HEAD_SPEED = 4.0  # the heads start from nothing, so they learn faster than the encoder
 
 
-class Opinion(NamedTuple):
+class CriticOutput(NamedTuple):
     logits: Tensor  # [batch, styles]
     energies: Tensor  # [batch, time], the attention before its softmax
     oddness: Tensor  # [batch, time + 1], the log-odds that a word is, or follows, an edit
@@ -32,45 +37,47 @@ class Critic(nn.Module):
         for parameter in self.heads.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, vectors: Tensor, lengths: Tensor) -> Opinion:
+    def forward(self, vectors: Tensor, lengths: Tensor) -> CriticOutput:
         outputs = _HEAD_SPEED * self.heads(self.encoder(vectors, lengths)).float()
         energies, votes = outputs[:, :-1, 0], outputs[:, :-1, 2:]
         attention = masked_softmax(energies, within(lengths, vectors.size(1)))
-        return Opinion((attention[..., None] * votes).sum(1), energies, outputs[..., 1] - 3)
+        return CriticOutput(
+            (attention[..., None] * votes).sum(1), energies, outputs[..., 1] + _ODDNESS_PRIOR
+        )
 
     def losses(
-        self, infiller: Infiller, banned: Tensor, lean: Tensor, balance: Tensor, batch: Batch
+        self, infiller: Infiller, banned: Tensor, salience: Tensor, balance: Tensor, batch: Batch
     ) -> dict[str, Loss]:
-        ids, lengths, odd = _spoil(infiller, banned, batch)
-        opinion = self(embedding(ids, self.encoder.vectors), lengths)
+        ids, lengths, odd = _corrupt(infiller, banned, batch)
+        output = self(embedding(ids, self.encoder.vectors), lengths)
         clean, real = ~odd.any(1), within(lengths + 1, ids.size(1) + 1)
-        style = cross_entropy(opinion.logits, batch.styles, balance, reduction="none")
-        oddness = binary_cross_entropy_with_logits(opinion.oddness, odd.float(), reduction="none")
+        style = cross_entropy(output.logits, batch.styles, balance, reduction="none")
+        oddness = binary_cross_entropy_with_logits(output.oddness, odd.float(), reduction="none")
         # Left to itself, attention settles on any token, since every state knows the sentence.
         text = within(lengths, ids.size(1)) & ~within(batch.offsets, ids.size(1))
-        wanted = masked_softmax(2 * lean[batch.styles[:, None], ids], text)
-        attention = opinion.energies.masked_fill(~text, -1e9).log_softmax(-1)
+        wanted = masked_softmax(2 * salience[batch.styles[:, None], ids], text)
+        attention = output.energies.masked_fill(~text, -1e9).log_softmax(-1)
         return {
             "style": Loss((style * clean).sum(), clean.sum()),
-            "attention": Loss(-(wanted * attention).sum(), len(batch), 0.2),
-            "oddness": Loss((oddness * real).sum(), len(batch), 0.3),
+            "attention": Loss(-(wanted * attention).sum(), len(batch), _LOSS_WEIGHTS["attention"]),
+            "oddness": Loss((oddness * real).sum(), len(batch), _LOSS_WEIGHTS["oddness"]),
         }
 
 
 @torch.no_grad()
-def _spoil(infiller: Infiller, banned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+def _corrupt(infiller: Infiller, banned: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """In some rows delete, insert or replace a word, as the infiller might. Mark the place."""
-    kind, place, size, chance = torch.rand(4, len(batch), device=batch.ids.device)
+    kind, place, size, draw = torch.rand(4, len(batch), device=batch.ids.device)
     room = batch.lengths - batch.offsets
     start = batch.offsets + (place * room).long()
-    count = ((kind < 0.7) | (room < 3)).long()
-    end = (start + (kind > 0.2) * (1 + (size < 0.3))).minimum(batch.lengths)
+    count = ((kind < 1 - _DELETIONS) | (room < 3)).long()
+    end = (start + (kind > _INSERTIONS) * (1 + (size < _TWO_WORDS))).minimum(batch.lengths)
     left, right = infiller.sides(batch.ids, batch.lengths, batch.styles)
     rows = torch.arange(len(batch), device=start.device)
     logits = infiller.logits(left[rows, start], right[rows, end], batch.styles).float() + banned
     word = (logits - torch.empty_like(logits).exponential_().log()).argmax(-1)
-    spoilt = (chance < _SPOILT) & ((word != batch.ids[rows, start]) | (count == 0))
-    count, end = count * spoilt, torch.where(spoilt, end, start)
+    corrupted = (draw < _CORRUPTED) & ((word != batch.ids[rows, start]) | (count == 0))
+    count, end = count * corrupted, torch.where(corrupted, end, start)
     ids, lengths = spliced(batch.ids, batch.lengths, start, end, word[:, None], count)
     places = torch.arange(ids.size(1) + 1, device=ids.device)
-    return ids, lengths, (places == start[:, None]) & spoilt[:, None]
+    return ids, lengths, (places == start[:, None]) & corrupted[:, None]

@@ -39,23 +39,31 @@ def best_fills(
     words, total = gap.new_zeros(size, 0), bias.new_zeros(size)
     steered, found = total, []
     for count in range(span + 1):
-        chances = infiller.logits(left, right[gap], styles[gap]).float().log_softmax(-1)
+        log_probabilities = infiller.logits(left, right[gap], styles[gap]).float().log_softmax(-1)
         padded = pad(words, (0, span - count))
-        found.append(Fills(gap, padded, torch.full_like(gap, count), total + chances[:, END]))
+        found.append(
+            Fills(gap, padded, torch.full_like(gap, count), total + log_probabilities[:, END])
+        )
         if count == span:
             break
-        options = (chances + steered[:, None]).view(size, -1, bias.size(1)) + bias[:, None]
+        options = (log_probabilities + steered[:, None]).view(size, -1, bias.size(1)) + bias[
+            :, None
+        ]
         steered, choice = options.flatten(1).topk(min(beams[count], bias.size(1)))
         first = torch.arange(size, device=gap.device)[:, None] * options.size(1)
         parent, word = (first + choice // bias.size(1)).flatten(), (choice % bias.size(1)).flatten()
-        gap, steered, total = gap[parent], steered.flatten(), total[parent] + chances[parent, word]
+        gap, steered, total = (
+            gap[parent],
+            steered.flatten(),
+            total[parent] + log_probabilities[parent, word],
+        )
         total = total.masked_fill(steered == -torch.inf, -torch.inf)
         words = torch.cat([words[parent], word[:, None]], 1)
         left = infiller.advance(left[parent], word, styles[gap])
     return Fills(*map(torch.cat, zip(*found, strict=True)))
 
 
-def standing_fills(
+def current_fills(
     infiller: Infiller, sides: Sides, gaps: Gaps, ids: Tensor, styles: Tensor
 ) -> Tensor:
     """The log-probability of what each gap holds now: [gaps]."""
@@ -67,5 +75,5 @@ def standing_fills(
     row, end = gaps.row[gap], gaps.end[gap]
     logits = infiller.logits(sides.left[row, place], sides.right[row, end], styles[row])
     wanted = infiller.classes(pad(ids, (0, 1))[row, place]).masked_fill(place == end, END)
-    chances = logits.float().log_softmax(-1).gather(1, wanted[:, None])[:, 0]
-    return chances.new_zeros(len(sizes)).index_add(0, gap, chances)
+    log_probabilities = logits.float().log_softmax(-1).gather(1, wanted[:, None])[:, 0]
+    return log_probabilities.new_zeros(len(sizes)).index_add(0, gap, log_probabilities)

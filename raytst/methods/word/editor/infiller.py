@@ -14,14 +14,14 @@ from torch.nn.functional import pad
 
 from raytst.methods.word.editor.settings import EditorSettings
 from raytst.networks.batch import Batch, within
-from raytst.networks.gru import Gru
-from raytst.networks.layers import dropout, reversed_rows
+from raytst.networks.layers import dropout, reversed_rows, states_of
 from raytst.networks.products import linear
-from raytst.networks.words import nats
+from raytst.networks.words import token_losses
 from raytst.text.vocabulary import BEGIN, END, UNKNOWN
 from raytst.training.phase import Loss
 
 _GO_ON = 0.6  # in training, the chance that a gap holds one more word
+_AS_GAP = 0.6  # share of the boundaries that train filling, and not the language model
 
 
 class Sides(NamedTuple):
@@ -40,8 +40,8 @@ class Infiller(nn.Module):
         self.styles = nn.Embedding(styles, settings.embedding)
         for table in (self.words, self.styles):
             nn.init.normal_(table.weight, std=0.2)
-        self.from_left = Gru(settings.embedding, width)
-        self.from_right = Gru(settings.embedding, width // 2)
+        self.from_left = nn.GRU(settings.embedding, width, batch_first=True)
+        self.from_right = nn.GRU(settings.embedding, width // 2, batch_first=True)
         self.mix_left, self.mix_right = nn.Linear(width, width), nn.Linear(width // 2, width)
         self.mix_style = nn.Embedding(styles, width)
         nn.init.normal_(self.mix_style.weight, std=0.2)
@@ -52,15 +52,15 @@ class Infiller(nn.Module):
         return self._drop(self.words(ids)) + self.styles(styles)[:, None]
 
     def left(self, ids: Tensor, styles: Tensor) -> Tensor:
-        return self.from_left.read(self.embed(pad(ids, (1, 0), value=BEGIN), styles)).contiguous()
+        return states_of(self.from_left, self.embed(pad(ids, (1, 0), value=BEGIN), styles))
 
     def sides(self, ids: Tensor, lengths: Tensor, styles: Tensor) -> Sides:
         ended = reversed_rows(self.embed(_ended(ids, lengths), styles), lengths + 1)
-        right = reversed_rows(self.from_right.read(ended), lengths + 1)
+        right = reversed_rows(states_of(self.from_right, ended), lengths + 1)
         return Sides(self.left(ids, styles), self.mix_right(self._drop(right)))
 
     def advance(self, left: Tensor, words: Tensor, styles: Tensor) -> Tensor:
-        return self.from_left.read(self.embed(words[:, None], styles), left)[:, 0]
+        return states_of(self.from_left, self.embed(words[:, None], styles), left)[:, 0]
 
     def logits(self, left: Tensor, right: Tensor | float, styles: Tensor) -> Tensor:
         return self._output(self._mixed(left, styles) + right)
@@ -73,23 +73,25 @@ class Infiller(nn.Module):
         """Of each whole row in its style: [batch]."""
         real = within(lengths + 1, ids.size(1) + 1)
         logits = self._output(self._mixed(self.left(ids, styles), styles[:, None]))
-        return -(nats(logits, self.classes(_ended(ids, lengths))) * real).sum(1)
+        return -(token_losses(logits, self.classes(_ended(ids, lengths))) * real).sum(1)
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """Each boundary is taken as the middle of a sentence, or of a gap that ends further on."""
         left, right = self.sides(batch.ids, batch.lengths, batch.styles)
         places = torch.arange(left.size(1), device=left.device).expand(len(batch), -1)
         more = torch.empty_like(places).geometric_(1 - _GO_ON) - 1
-        as_gap = (places + more <= batch.lengths[:, None]) & (torch.rand_like(places.float()) < 0.6)
+        as_gap = (places + more <= batch.lengths[:, None]) & (
+            torch.rand_like(places.float()) < _AS_GAP
+        )
         far = (places + more).clamp(max=left.size(1) - 1)
         right = right.gather(1, far[..., None].expand_as(right)) * as_gap[..., None]
         wanted = self.classes(_ended(batch.ids, batch.lengths)).masked_fill(
             as_gap & (more == 0), END
         )
         counted = (places <= batch.lengths[:, None]) & (places >= batch.offsets[:, None])
-        surprise = nats(self.logits(left, right, batch.styles[:, None]), wanted)
+        losses = token_losses(self.logits(left, right, batch.styles[:, None]), wanted)
         return {
-            name: Loss((surprise * chosen).sum(), chosen.sum())
+            name: Loss((losses * chosen).sum(), chosen.sum())
             for name, chosen in (("language", counted & ~as_gap), ("fill", counted & as_gap))
         }
 

@@ -4,101 +4,118 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
+from raytst.methods.word.base import WordMethod
 from raytst.methods.word.editor.calibration import calibrate
 from raytst.methods.word.editor.critic import Critic
-from raytst.methods.word.editor.evidence import Evidence
 from raytst.methods.word.editor.infiller import Infiller
-from raytst.methods.word.editor.moves import Moves
-from raytst.methods.word.editor.panel import Panel
+from raytst.methods.word.editor.ngrams import NgramClassifier
+from raytst.methods.word.editor.scoring import Scorer
 from raytst.methods.word.editor.search import Search
 from raytst.methods.word.editor.settings import EditorSettings
 from raytst.networks.batch import Batch
 from raytst.networks.layers import masked_softmax
+from raytst.networks.pretrained import ASSETS
+from raytst.stages.encoder import EncoderFiles
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import SPECIALS, UNKNOWN, Vocabulary
 from raytst.training.examples import Examples
 from raytst.training.phase import Phase, scaled_batch_size, scaled_epochs
 from raytst.training.salience import style_salience
 
-_REACH = 12  # factor on the style's weight between strength 0 and strength 1
+_MOST_RARITY = 10  # nats
+_NGRAM_EPOCHS, _NGRAM_STEPS, _NGRAM_BATCH = 5, 200, 2048  # it takes seconds, so no budget cuts it
 
 
-class Editor(Method[EditorSettings]):
+class Editor(WordMethod[EditorSettings]):
     name = "editor"
     settings_type = EditorSettings
-    paper = None
     search_space = {
         "style_weight": Range(2.0, 12.0, log=True),
         "edit_cost": Range(3.0, 18.0),
         "remove_cost": Range(2.0, 10.0),
     }
     writable: Tensor  # [words]
-    marks: Tensor  # [words], true for punctuation
-    rarity: Tensor  # [words]
-    lean: Tensor  # [styles, words]
+    is_punctuation: Tensor  # [words]
+    rarity: Tensor  # [words], the negative log of each word's frequency
     sizes: Tensor  # [styles], the training rows of each
-    margins: Tensor  # [styles]
-    plain: Tensor  # [styles]
+    margins: Tensor  # [styles], the log-odds that the style loss asks for
+    plain: Tensor  # [styles], 1 for a style that has no words of its own
 
     def __init__(
         self,
         settings: EditorSettings,
         vocabulary: Vocabulary,
         styles: Sequence[str],
-        assets: Mapping[str, bytes] | None = None,
+        files: Mapping[str, bytes] = {},
     ) -> None:
-        super().__init__(settings, vocabulary, styles, assets)
+        super().__init__(settings, vocabulary, styles)
         words = len(vocabulary)
-        self.evidence = Evidence(words, len(styles))
+        self.encoder_files = {name: files[name] for name in ASSETS if settings.encoder}
+        self.add_module("evidence", NgramClassifier(words, len(styles)))
         self.infiller = Infiller(settings, words, len(styles))
-        self.critic = Critic(self.assets, vocabulary, len(styles)) if settings.encoder else None
-        self.reads_any_word = bool(self.critic)
+        self.critic = Critic(files, vocabulary, len(styles)) if settings.encoder else None
         self.register_buffer("writable", torch.tensor(vocabulary.writable), persistent=False)
-        marks = [False] * SPECIALS + [not any(map(str.isalpha, word)) for word in vocabulary.words]
-        self.register_buffer("marks", torch.tensor(marks), persistent=False)
+        signs = [False] * SPECIALS + [not any(map(str.isalpha, word)) for word in vocabulary.words]
+        self.register_buffer("is_punctuation", torch.tensor(signs), persistent=False)
         self.register_buffer("rarity", torch.zeros(words))
         self.register_buffer("lean", torch.zeros(len(styles), words))
         self.register_buffer("sizes", torch.ones(len(styles)))
         self.register_buffer("margins", torch.full((len(styles),), 3.0))
         self.register_buffer("plain", torch.zeros(len(styles)))
 
-    @classmethod
-    def pretrained(cls, settings: EditorSettings) -> tuple[str, int] | None:
-        longest = 2 * settings.max_tokens + settings.rounds * settings.span + 5
-        return (settings.encoder, longest) if settings.encoder else None
+    # Two parts keep the names that they have in stored weights.
+
+    @property
+    def ngram_classifier(self) -> NgramClassifier:
+        return cast(NgramClassifier, self.evidence)
+
+    @property
+    def salience(self) -> Tensor:
+        """[styles, words]: the log of how much likelier a word is in a style than outside it."""
+        return cast(Tensor, self.lean)
+
+    @property
+    def banned(self) -> Tensor:
+        """[output words]: -inf for what may not be written, and else 0."""
+        allowed = (self.writable & ~self.is_punctuation)[: self.infiller.outputs]
+        return torch.where(allowed, 0, -torch.inf)
 
     @classmethod
-    def style_mask(cls, settings: EditorSettings, scores: Tensor, text: Tensor) -> Tensor:
-        return scores
+    def stages(cls, settings: EditorSettings) -> dict[str, Any]:
+        longest = 2 * settings.max_tokens + settings.rounds * settings.span + 5  # with a context
+        encoder = {"encoder": EncoderFiles(settings.encoder, longest)} if settings.encoder else {}
+        return encoder | super().stages(settings)
 
-    @classmethod
-    def style_mask_settings(cls, settings: EditorSettings) -> dict[str, Any]:
-        return {}
+    def save(self) -> dict[str, bytes]:
+        return super().save() | self.encoder_files
+
+    def can_read(self, word: str) -> bool:
+        return super().can_read(word) or (bool(self.critic) and word.isalpha())
 
     @torch.no_grad()
-    def begin(self, examples: Examples, pretrained: Mapping[str, bytes]) -> None:
+    def begin(self, examples: Examples, files: Mapping[str, bytes]) -> None:
         words, infiller = len(self.vocabulary), self.infiller
         counts = torch.from_numpy(np.bincount(examples.ids, minlength=words)) + 0.5
-        self.rarity.copy_((counts.sum() / counts).log().clamp(max=10))
+        self.rarity.copy_((counts.sum() / counts).log().clamp(max=_MOST_RARITY))
         self.rarity[UNKNOWN] = self.rarity.max()
-        self.lean.copy_(style_salience(examples, words))
+        self.salience.copy_(style_salience(examples, words))
         self.sizes.copy_(torch.from_numpy(np.bincount(examples.styles)))
-        self.margins, self.plain = calibrate(
-            [self.style_classifier, self.marker], self.lean, examples
-        )
+        classifiers = [self.style_classifier, self.marker]
+        self.margins, self.plain = calibrate(self.settings, classifiers, self.salience, examples)
         if self.settings.margin is not None:
             self.margins.fill_(self.settings.margin)
         infiller.bias.copy_(-self.rarity[: infiller.outputs] / 2)
         if self.critic:
-            self.critic.encoder.begin(pretrained)
+            self.critic.encoder.begin(files)
+            # The infiller's embeddings start as the principal components of the encoder's.
             vectors = self.critic.encoder.vectors - self.critic.encoder.vectors.mean(0)
             common = vectors[: infiller.outputs]
             axes = torch.linalg.eigh(common.T @ common).eigenvectors
@@ -108,9 +125,7 @@ class Editor(Method[EditorSettings]):
     def phases(self, rows: int) -> list[Phase]:
         settings, balance = self.settings, self.sizes.mean() / self.sizes
         epochs = settings.epochs or scaled_epochs(rows, at_100k=5, most=12)
-        self.infiller.dropout = (
-            min(0.35, 0.03 * epochs) if settings.dropout is None else settings.dropout
-        )
+        self.infiller.dropout = settings.dropout_for(epochs)
         batch_size = settings.batch_size or scaled_batch_size(rows, 256)
         infill = Phase(
             "infill",
@@ -123,13 +138,13 @@ class Editor(Method[EditorSettings]):
             decay=settings.decay,
             weight_decay=0.05,
         )
-        enough = max(200, math.ceil(5 * rows / 2048))  # it takes seconds, so no budget shortens it
+        enough = max(_NGRAM_STEPS, math.ceil(_NGRAM_EPOCHS * rows / _NGRAM_BATCH))
         weigh = Phase(
             "weigh n-grams",
-            partial(self.evidence.losses, balance, rows),
-            list(self.evidence.parameters()),
+            partial(self.ngram_classifier.losses, balance, rows),
+            list(self.ngram_classifier.parameters()),
             steps=min(enough, settings.max_steps or enough),
-            batch_size=min(2048, rows),
+            batch_size=min(_NGRAM_BATCH, rows),
             learning_rate=0.06,
             validations=0,
             weight_decay=0.0,
@@ -141,7 +156,7 @@ class Editor(Method[EditorSettings]):
         fine_tune = replace(
             infill,
             name="fine-tune",
-            losses=partial(self.critic.losses, self.infiller, self._banned(), self.lean, balance),
+            losses=partial(self.critic.losses, self.infiller, self.banned, self.salience, balance),
             parameters=[p for p in self.critic.parameters() if p.requires_grad],
             steps=settings.steps(epochs, rows, batch_size),
             batch_size=batch_size,
@@ -152,69 +167,50 @@ class Editor(Method[EditorSettings]):
         )
         return [weigh, infill, fine_tune]
 
-    def scores(self, batch: Batch) -> Tensor:
+    def attributions(self, batch: Batch) -> Tensor:
         if not self.critic:
-            return super().scores(batch)
-        panel, batch = self._panel(batch)
-        return masked_softmax(panel.opinion(batch).energies, batch.text)
+            return super().attributions(batch)
+        scorer, batch = self._scorer(batch)
+        return masked_softmax(scorer.critic_output(batch).energies, batch.text)
 
-    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
-        return (
-            (scores >= scores.masked_fill(locked, 0).amax(1, keepdim=True) / 2)
-            & batch.text
-            & ~locked
-        )
+    def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+        """Those with at least half the highest attribution."""
+        highest = attributions.masked_fill(locked, 0).amax(1, keepdim=True)
+        return (attributions >= highest / 2) & batch.text & ~locked
 
     def probabilities(self, batch: Batch) -> Tensor:
-        panel, batch = self._panel(batch)
-        return panel.probabilities(batch)
+        scorer, batch = self._scorer(batch)
+        return scorer.probabilities(batch)
 
     def propose(
         self, batch: Batch, locked: Tensor, strength: Tensor, count: int
     ) -> list[list[list[Splice]]]:
+        settings = self.settings
         # Brackets, quotes and signs come in pairs or belong to numbers, so they stay too.
         locked = locked | ~(self.writable[batch.ids] | (batch.ids == UNKNOWN))
-        panel, batch = self._panel(batch)
         # The less data, the less the small networks know, and the more the critic reads and counts.
-        factor = 2 if self.critic and self.sizes.sum() < 10_000 else 1
-        moves = Moves(panel, self.rarity, self._banned(), self.settings.breadth or factor)
-        weights = factor * self.settings.style_weight * _REACH ** (strength - DEFAULT_STRENGTH)
-        search = Search(moves, batch, locked, weights)
+        factor = 2 if self.critic and self.sizes.sum() < settings.few_rows else 1
+        scale = factor * settings.strength_range ** (strength - DEFAULT_STRENGTH)
+        breadth = settings.breadth or factor
+        search = Search(*self._scorer(batch), locked, scale * settings.style_weight, breadth)
         return [
             [
-                draft.splices(offset, len(source.ids), self.vocabulary.decode)
-                for draft in drafts[:count]
+                each.splices(offset, len(source.ids), self.vocabulary.decode)
+                for each in found[:count]
             ]
-            for drafts, source, offset in zip(
+            for found, source, offset in zip(
                 search.run(), search.sources, search.offsets, strict=True
             )
         ]
 
-    def _banned(self) -> Tensor:
-        return torch.where((self.writable & ~self.marks)[: self.infiller.outputs], 0, -torch.inf)
-
-    def _panel(self, batch: Batch) -> tuple[Panel, Batch]:
-        """The panel, and the batch with an id of its own for each word that is not known."""
-        strangers: dict[str, int] = {}
+    def _scorer(self, batch: Batch) -> tuple[Scorer, Batch]:
+        """With a critic, each unknown word of the batch gets an id of its own."""
+        unknown: dict[str, int] = {}
         if self.critic and batch.words:
             ids = batch.ids.tolist()
             for row, words, offset in zip(ids, batch.words, batch.offsets.tolist(), strict=True):
                 for place, word in enumerate(words, offset):
                     if row[place] == UNKNOWN:
-                        row[place] = len(self.vocabulary) + strangers.setdefault(
-                            word, len(strangers)
-                        )
+                        row[place] = len(self.vocabulary) + unknown.setdefault(word, len(unknown))
             batch = replace(batch, ids=torch.tensor(ids, device=self.device))
-        guides = [self.style_classifier, self.marker]
-        return Panel(
-            self.settings,
-            self.evidence,
-            guides,
-            self.infiller,
-            self.critic,
-            self.lean,
-            self.marks,
-            self.margins,
-            self.plain,
-            list(strangers),
-        ), batch
+        return Scorer(self, list(unknown)), batch

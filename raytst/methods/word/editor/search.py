@@ -1,111 +1,110 @@
-"""Edit each sentence, round by round, until more edits could not repay their cost."""
+"""Best-first search: edit each sentence, round by round, until no edit could repay its cost."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
+from torch import Tensor
 
-from raytst.methods.word.editor.draft import Draft
-from raytst.methods.word.editor.moves import Moves
-from raytst.methods.word.editor.panel import Verdict
+from raytst.methods.word.editor.hypothesis import Hypothesis
+from raytst.methods.word.editor.proposals import Proposer
+from raytst.methods.word.editor.scoring import Scorer, Scores
 from raytst.networks.batch import Batch, by_length
 
-_FINALISTS = 4  # drafts of a sentence that the critic reads in a round
-_HOPE = 0.8  # share of a draft's doubt that further edits are expected to remove
+# Tokens in a batch. On a CPU its logits then stay in the cache.
+_PROPOSING, _SCORING, _GPU_FACTOR = 256, 768, 32
 
 
 class Search:
     def __init__(
-        self, moves: Moves, batch: Batch, locked: torch.Tensor, weights: torch.Tensor
+        self, scorer: Scorer, batch: Batch, locked: Tensor, style_weights: Tensor, breadth: float
     ) -> None:
-        """`weights` are those of each sentence's doubt."""
-        self.moves, self.panel, self.settings = moves, moves.panel, moves.panel.settings
-        self.device, self.locked = batch.ids.device, locked.tolist()
+        self.scorer, self.settings, self.breadth = scorer, scorer.model.settings, breadth
+        self.proposer, self.device = Proposer(scorer, locked.tolist(), breadth), batch.ids.device
         self.offsets, self.targets = batch.offsets.tolist(), batch.styles.tolist()
-        self.weights = weights.tolist()
+        self.style_weights = style_weights.tolist()
+        rows = zip(batch.ids.tolist(), batch.lengths.tolist(), strict=True)
         self.sources = [
-            Draft(row, tuple(ids[:length]), tuple(range(length)))
-            for row, (ids, length) in enumerate(
-                zip(batch.ids.tolist(), batch.lengths.tolist(), strict=True)
-            )
+            Hypothesis(row, tuple(ids[:length]), tuple(range(length)))
+            for row, (ids, length) in enumerate(rows)
         ]
         self.seen = [{source.ids} for source in self.sources]
-        self.judged: list[list[Draft]] = [[] for _ in self.sources]
-        self.passed_over: list[list[Draft]] = [[] for _ in self.sources]
+        self.scored: list[list[Hypothesis]] = [[] for _ in self.sources]
+        self.unread: list[list[Hypothesis]] = [[] for _ in self.sources]  # by the critic
 
-    def run(self) -> list[list[Draft]]:
-        """Each sentence's drafts, best first. Those that the critic has not read come last."""
-        frontier = self.sources
-        self._judge(frontier, self.panel.read)
-        if self.panel.critic:
-            self._judge(frontier, self.panel.consult)
+    def run(self) -> list[list[Hypothesis]]:
+        """Each sentence's hypotheses, best first. The source itself is not among them."""
+        frontier = self._score(self.sources)
         for _ in range(self.settings.rounds):
-            drafts = list(self._expand(frontier))
-            self._judge(drafts, self.panel.read)
-            if self.panel.critic:
-                drafts = self._finalists(drafts)
-                self._judge(drafts, self.panel.consult)
-            for draft in drafts:
-                self.judged[draft.row].append(draft)
-            rows = sorted({draft.row for draft in drafts})
-            if not (frontier := [draft for row in rows for draft in self._worth_editing(row)]):
+            new = self._score(list(self._expand(frontier)))
+            for hypothesis in new:
+                self.scored[hypothesis.row].append(hypothesis)
+            rows = sorted({hypothesis.row for hypothesis in new})
+            if not (frontier := [each for row in rows for each in self._worth_editing(row)]):
                 break
         return [
-            [*self._ranked(judged), *self._ranked(rest)]
-            for judged, rest in zip(self.judged, self.passed_over, strict=True)
+            [*self._ranked(scored), *self._ranked(unread)]
+            for scored, unread in zip(self.scored, self.unread, strict=True)
         ]
 
-    def score(self, draft: Draft) -> float:
-        return draft.fluency - draft.cost - self.weights[draft.row] * draft.doubt
+    def score(self, hypothesis: Hypothesis) -> float:
+        style_loss = self.style_weights[hypothesis.row] * hypothesis.style_loss
+        return hypothesis.log_likelihood - hypothesis.edit_cost - style_loss
 
-    def _ranked(self, drafts: Sequence[Draft]) -> list[Draft]:
-        return sorted(drafts, key=self.score, reverse=True)
+    def _ranked(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+        return sorted(hypotheses, key=self.score, reverse=True)
 
-    def _worth_editing(self, row: int) -> list[Draft]:
-        """The draft with the best prospects, if one more edit could make it the best of all."""
+    def _worth_editing(self, row: int) -> list[Hypothesis]:
+        """Those with the best prospects, among the ones that more edits could make the best."""
+        settings = self.settings
 
-        def prospect(draft: Draft) -> float:
-            return self.score(draft) + _HOPE * self.weights[row] * draft.doubt
+        def prospect(each: Hypothesis) -> float:
+            return self.score(each) + settings.hope * self.style_weights[row] * each.style_loss
 
-        best = max(map(self.score, self.judged[row]))
-        bar = best + self.settings.edit_cost * 0.6
-        open_ = [d for d in self.judged[row] if not d.expanded and prospect(d) > bar]
-        open_.sort(key=lambda draft: self.score(draft) + prospect(draft), reverse=True)
-        return open_[: max(1, round(self.moves.breadth**0.5))]
+        bar = max(map(self.score, self.scored[row])) + settings.least_next_cost * settings.edit_cost
+        open_ = [each for each in self.scored[row] if not each.expanded and prospect(each) > bar]
+        open_.sort(key=lambda each: self.score(each) + prospect(each), reverse=True)
+        return open_[: max(1, round(self.breadth**0.5))]
 
-    def _expand(self, drafts: list[Draft]) -> Iterator[Draft]:
-        for group, batch in self._batches(drafts, tokens=256):
-            weights = torch.tensor([self.weights[draft.row] for draft in group], device=self.device)
-            for draft in group:
-                draft.expanded = True
-            for draft in self.moves.of(group, batch, self.locked, weights):
-                if draft.ids not in self.seen[draft.row]:
-                    self.seen[draft.row].add(draft.ids)
-                    yield draft
+    def _expand(self, hypotheses: list[Hypothesis]) -> Iterator[Hypothesis]:
+        for group, batch in self._batches(hypotheses, _PROPOSING):
+            weights = torch.tensor([self.style_weights[h.row] for h in group], device=self.device)
+            for hypothesis in group:
+                hypothesis.expanded = True
+            for edited in self.proposer.edits(group, batch, weights):
+                if edited.ids not in self.seen[edited.row]:
+                    self.seen[edited.row].add(edited.ids)
+                    yield edited
 
-    def _finalists(self, drafts: list[Draft]) -> list[Draft]:
-        room = [max(1, round(_FINALISTS * self.moves.breadth))] * len(self.sources)
-        finalists: list[Draft] = []
-        for draft in self._ranked(drafts):
-            room[draft.row] -= 1
-            (finalists if room[draft.row] >= 0 else self.passed_over[draft.row]).append(draft)
+    def _score(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+        """Returns those that are scored in full: a critic reads only each sentence's best few."""
+        self._add(hypotheses, self.scorer.by_small_networks)
+        if not self.scorer.model.critic:
+            return hypotheses
+        room = [max(1, round(self.settings.finalists * self.breadth))] * len(self.sources)
+        finalists: list[Hypothesis] = []
+        for each in self._ranked(hypotheses):
+            room[each.row] -= 1
+            (finalists if room[each.row] >= 0 else self.unread[each.row]).append(each)
+        self._add(finalists, self.scorer.by_critic)
         return finalists
 
-    def _judge(self, drafts: list[Draft], judge: Callable[[Batch], Verdict]) -> None:
-        for group, batch in self._batches(drafts, tokens=768):
-            columns = (values.tolist() for values in judge(batch))
-            for draft, doubt, fluency, attention in zip(group, *columns, strict=True):
-                draft.doubt += doubt
-                draft.fluency += fluency
-                draft.attention = attention[: len(draft.ids)]
+    def _add(self, hypotheses: list[Hypothesis], scores: Callable[[Batch], Scores]) -> None:
+        for group, batch in self._batches(hypotheses, _SCORING):
+            columns = (values.tolist() for values in scores(batch))
+            for each, style_loss, log_likelihood, attention in zip(group, *columns, strict=True):
+                each.style_loss += style_loss
+                each.log_likelihood += log_likelihood
+                each.attention = attention[: len(each.ids)]
 
-    def _batches(self, drafts: list[Draft], tokens: int) -> Iterator[tuple[list[Draft], Batch]]:
-        """Small enough for their logits to stay in a CPU's cache."""
-        tokens *= 32 if self.device.type == "cuda" else 1
-        for rows in by_length([len(draft.ids) for draft in drafts], tokens):
-            group = [drafts[row] for row in rows]
+    def _batches(
+        self, hypotheses: list[Hypothesis], tokens: int
+    ) -> Iterator[tuple[list[Hypothesis], Batch]]:
+        tokens *= _GPU_FACTOR if self.device.type == "cuda" else 1
+        for rows in by_length([len(each.ids) for each in hypotheses], tokens):
+            group = [hypotheses[row] for row in rows]
             batch = Batch.of(
-                [draft.ids for draft in group],
-                [self.targets[draft.row] for draft in group],
-                [self.offsets[draft.row] for draft in group],
+                [each.ids for each in group],
+                [self.targets[each.row] for each in group],
+                [self.offsets[each.row] for each in group],
             )
             yield group, batch.to(self.device)

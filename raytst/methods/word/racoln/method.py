@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding
 
-from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
+from raytst.methods.word.base import WordMethod
 from raytst.methods.word.racoln.model import (
     Decoder,
     Encoder,
@@ -24,15 +26,17 @@ from raytst.networks.batch import Batch, within
 from raytst.networks.classifier import ClassifierSpec
 from raytst.networks.decoding import decode, shifted
 from raytst.networks.layers import dropout, masked_softmax
+from raytst.text import tokens
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import BEGIN, END, MASK, Vocabulary
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 
 _EXTRA_STEPS = 2  # how far past its source's length a transfer may run in training
-_RANDOM_NOISE = 0.08  # with `noise`, the chance that any word is hidden
+_RANDOM_NOISE = 0.08  # with `noise`, the probability that any word is hidden
+_STYLE_WORD = 0.5  # a word with this much attention is hidden as often as `noise` says
 
 
-class Racoln(Method[RacolnSettings]):
+class Racoln(WordMethod[RacolnSettings]):
     name = "racoln"
     settings_type = RacolnSettings
     paper = PAPER
@@ -49,9 +53,9 @@ class Racoln(Method[RacolnSettings]):
         settings: RacolnSettings,
         vocabulary: Vocabulary,
         styles: Sequence[str],
-        assets: Mapping[str, bytes] | None = None,
+        files: Mapping[str, bytes] = {},
     ) -> None:
-        super().__init__(settings, vocabulary, styles, assets)
+        super().__init__(settings, vocabulary, styles)
         self.dropout = 0.0
         self.embedding = nn.Embedding(len(vocabulary), settings.embedding)
         nn.init.normal_(self.embedding.weight, std=0.3)
@@ -69,8 +73,8 @@ class Racoln(Method[RacolnSettings]):
         return specs | {"marker": replace(specs["marker"], **changes)}
 
     @classmethod
-    def style_mask(cls, settings: RacolnSettings, scores: Tensor, text: Tensor) -> Tensor:
-        return tempered(scores, text, settings.tau)
+    def style_mask(cls, settings: RacolnSettings, attributions: Tensor, text: Tensor) -> Tensor:
+        return tempered(attributions, text, settings.tau)
 
     @classmethod
     def style_mask_settings(cls, settings: RacolnSettings) -> dict[str, Any]:
@@ -82,7 +86,7 @@ class Racoln(Method[RacolnSettings]):
         warmup = settings.warmup_epochs
         if warmup is None:
             warmup = scaled_epochs(rows, at_100k=2.2, most=15)
-        self.dropout = 0.15 * (warmup > 4) if settings.dropout is None else settings.dropout
+        self.dropout = settings.dropout_for(warmup)
         batch_size = settings.batch_size or scaled_batch_size(rows, 128)
         transfer = Phase(
             "transfer",
@@ -128,17 +132,18 @@ class Racoln(Method[RacolnSettings]):
     def reconstruction(self, source: Source, batch: Batch, weight: float) -> Loss:
         """-log p(x | z, s): eq. 13 from the sentence's own z, and eq. 14 from its transfer's."""
         written, wanted = shifted(batch.ids, batch.lengths)
-        surprise = self.predict(source, batch.styles, written).surprise(wanted, source)
+        losses = self.predict(source, batch.styles, written).losses_of(wanted, source)
         real = within(batch.lengths + 1, wanted.size(1))
         count = real.sum() if self.settings.normalise == "token" else len(batch)
-        return Loss((surprise * real).sum(), count, weight)
+        return Loss((losses * real).sum(), count, weight)
 
     def self_loss(self, batch: Batch, source: Source | None = None) -> Loss:
         """With `noise`, style words are hidden, so that the decoder learns to write its own."""
         if noise := self.settings.noise:
             assert batch.style_mask is not None
-            chance = noise * (2 * batch.style_mask).clamp(max=1) + _RANDOM_NOISE * batch.text
-            hidden = torch.rand_like(chance) < chance
+            probability = noise * (batch.style_mask / _STYLE_WORD).clamp(max=1)
+            probability += _RANDOM_NOISE * batch.text
+            hidden = torch.rand_like(probability) < probability
             source = self.encode_batch(replace(batch, ids=batch.ids.masked_fill(hidden, MASK)))
         weight = self.settings.lambda_self
         return self.reconstruction(source or self.encode_batch(batch), batch, weight)
@@ -148,7 +153,7 @@ class Racoln(Method[RacolnSettings]):
     ) -> tuple[Prediction, Tensor, Tensor]:
         """The greedy transfer's distributions, words and lengths.
 
-        The words and their logits are found without gradients. One more pass over them then
+        The words are found without gradients. One more pass over them then
         gives the gradients that step-by-step decoding would, at less cost.
         """
         steps = batch.ids.size(1) + _EXTRA_STEPS
@@ -156,54 +161,51 @@ class Racoln(Method[RacolnSettings]):
         kept = dropout(ones, self.dropout, self.training)  # both passes must drop the same units
         with torch.no_grad():
             step = self._stepper(source, targets, kept)
-            words, logits = [torch.full_like(targets, BEGIN)], []
+            words = [torch.full_like(targets, BEGIN)]
             for position in range(steps):
-                prediction = step(words[-1])
-                best = prediction.best(source)
+                best = step(words[-1]).best(source)
                 if position < batch.ids.size(1):
                     best = torch.where(position < batch.offsets, batch.ids[:, position], best)
                 words.append(best)
-                logits.append(prediction.logits)
             written = torch.stack(words, 1)
             lengths = (written[:, 1:] != END).cumprod(1).sum(1).maximum(batch.offsets + 1)
             lengths = lengths.minimum(batch.lengths + _EXTRA_STEPS)
         torch.clear_autocast_cache()  # older torch cached those weights without their gradients
-        embedded, style = (
-            self.embedding(written[:, :-1]) * kept,
-            self.stylizer(source.content, targets),
-        )
-        prediction, _ = self.decoder(
-            embedded, source, style, self.embedding.weight, known=torch.cat(logits, 1)
-        )
+        embedded = self.embedding(written[:, :-1]) * kept
+        style = self.stylizer(source.content, targets)
+        prediction, _ = self.decoder(embedded, source, style, self.embedding.weight)
         return prediction, written[:, 1:], lengths
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
-        """Eq. 13-17."""
+        """Transfer each sentence x to another style, and encode the result again (eq. 13-17)."""
         settings, rows = self.settings, len(batch)
         source, targets = self.encode_batch(batch), self.other_styles(batch.styles)
         prediction, words, lengths = self.soft_transfer(source, batch, targets)
         in_context = within(batch.offsets, words.size(1))
 
+        # Soft sampling (section 3.5), for the encoder's embeddings and the classifier's at once.
         tables = torch.cat([self.embedding.weight, self.style_classifier.embedding.weight], 1)
         mixture, chosen = prediction.embedded(tables, source), embedding(words, tables)
-        if settings.straight_through:  # a mixture can fool the guide where no word would
+        if settings.straight_through:  # a mixture can fool the classifier where no word would
             mixture = chosen.detach() + (mixture - mixture.detach())
         soft = torch.where(in_context[..., None], chosen, mixture)
+        for_encoder, for_classifier = soft.tensor_split([settings.embedding], -1)
 
-        verdict = self.style_classifier.read(soft[..., settings.embedding :], lengths).logits
+        style_logits = self.style_classifier.read(for_classifier, lengths).logits
         with torch.no_grad():
             energies = self.marker(words, lengths).energies
             text = within(lengths, words.size(1)) & ~in_context
             attention = masked_softmax(energies / settings.tau, text)
-        back = self.encode(soft[..., : settings.embedding], attention, words, lengths)
-        distance = (back.content - source.content.detach()).float().square().sum()
+        transferred = self.encode(for_encoder, attention, words, lengths)
+
+        distance = (transferred.content - source.content.detach()).float().square().sum()
         units = settings.content_width if settings.normalise == "token" else 1
-        style = cross_entropy(verdict, targets, reduction="sum")
+        style = cross_entropy(style_logits, targets, reduction="sum")
         return {
-            "self": self.self_loss(batch, source),
-            "cycle": self.reconstruction(back, batch, settings.lambda_cycle),
-            "content": Loss(distance, rows * units, settings.lambda_content),
-            "style": Loss(style, rows, settings.lambda_style),
+            "self": self.self_loss(batch, source),  # eq. 13
+            "cycle": self.reconstruction(transferred, batch, settings.lambda_cycle),  # eq. 14
+            "content": Loss(distance, rows * units, settings.lambda_content),  # eq. 15
+            "style": Loss(style, rows, settings.lambda_style),  # eq. 16
         }
 
     def _stepper(
@@ -226,9 +228,9 @@ class Racoln(Method[RacolnSettings]):
 
         return step
 
-    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
-        """The tokens that reverse attention shrinks by more than a quarter."""
-        return (tempered(scores, batch.text, self.settings.tau) > 0.25) & ~locked
+    def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+        attention = tempered(attributions, batch.text, self.settings.tau)
+        return (attention > self.settings.shown_attention) & ~locked
 
     def propose(
         self, batch: Batch, locked: Tensor, strength: Tensor, count: int
@@ -236,22 +238,28 @@ class Racoln(Method[RacolnSettings]):
         return [[splices] for splices in self.rewrite(batch, locked, strength)]
 
     def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
-        attention = tempered(self.scores(batch), batch.text, self.settings.tau) * ~locked
+        """Encode with reverse attention, and decode in the target style.
+
+        At the default strength this is the paper's. Below it, attention fades to nothing.
+        """
+        settings, ids = self.settings, batch.ids
+        attention = tempered(self.attributions(batch), batch.text, settings.tau) * ~locked
         excess = (strength - DEFAULT_STRENGTH)[:, None]
-        ids = batch.ids
-        if self.settings.noise:
-            # Above the default, words are hidden outright, from the most marked downwards.
-            floor = attention.amax(1, keepdim=True) * 1.45 * 0.012**excess
-            ids = ids.masked_fill((attention > floor) & (excess > 0), MASK)
-        attention = attention * (1 + 2 * excess.clamp(max=0))
-        if not self.settings.noise:
-            attention = (attention * 16 ** excess.clamp(min=0)).clamp(max=1)
+        if settings.noise:  # then it has learnt to fill masks
+            share = settings.hide_start * settings.hide_decay**excess
+            hidden = (attention > share * attention.amax(1, keepdim=True)) & (excess > 0)
+            ids = ids.masked_fill(hidden, MASK)
+        else:
+            attention = (attention * settings.strength_range ** excess.clamp(min=0)).clamp(max=1)
+        attention = attention * (strength / DEFAULT_STRENGTH).clamp(max=1)[:, None]
         source = self.encode(self.embedding(ids), attention, batch.ids, batch.lengths)
         step, words = self._stepper(source, batch.styles), len(self.vocabulary)
         return decode(lambda last: step(last).last(words, source), batch, locked, self.vocabulary)
 
-    def spaces(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """z_x, and z_s for the styles in `batch.styles`: the two spaces of Figure 4."""
-        marks = self.style_mask(self.settings, self.scores(batch), batch.text)
-        content = self.encode_batch(replace(batch, style_mask=marks)).content
-        return content, self.stylizer(content, batch.styles)
+    def latent_spaces(self, texts: Sequence[str], targets: Sequence[int]) -> dict[str, np.ndarray]:
+        """The two spaces of Figure 4."""
+        batch = self.batch_of([tokens.words(text) for text in texts], [""] * len(texts), targets)
+        attention = self.style_mask(self.settings, self.attributions(batch), batch.text)
+        content = self.encode_batch(replace(batch, style_mask=attention)).content
+        style = self.stylizer(content, batch.styles)
+        return {"content space (z_x)": content.numpy(), "style space (z_s)": style.numpy()}

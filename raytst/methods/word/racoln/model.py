@@ -8,12 +8,12 @@ from torch.nn import functional
 
 from raytst.methods.word.racoln.settings import RacolnSettings
 from raytst.networks.batch import within
-from raytst.networks.blas import product
-from raytst.networks.gru import Gru
-from raytst.networks.layers import Recurrent, masked_softmax
-from raytst.networks.words import logits_of, nats
+from raytst.networks.layers import Recurrent, masked_softmax, states_of
+from raytst.networks.products import linear
+from raytst.networks.words import token_losses
 
 _REACH = 6  # distances beyond this share one attention bias
+_TEMPERATURE = 4  # of the pointer's attention, which then starts out led by distance alone
 
 
 def tempered(scores: Tensor, text: Tensor, tau: float) -> Tensor:
@@ -81,45 +81,51 @@ class Prediction(NamedTuple):
     logits: Tensor  # [batch, steps, output words]
     copied: Tensor | None = None  # [batch, steps, time], probabilities; the rest is generated
 
-    def surprise(self, wanted: Tensor, source: Source) -> Tensor:
+    def losses_of(self, wanted: Tensor, source: Source) -> Tensor:
         """-log of the probability of each of `wanted`: [batch, steps]."""
         known = self.logits.size(-1)
-        generated = nats(self.logits, wanted.clamp(max=known - 1))
+        generated = token_losses(self.logits, wanted.clamp(max=known - 1))
         if self.copied is None:
             return generated
         same = wanted[..., None] == source.ids[:, None]
-        chance = _rest(self.copied)[..., 0] * (-generated).exp() * (wanted < known)
-        return -(chance + (self.copied * same).sum(-1) + 1e-12).log()
+        probability = _generated_share(self.copied)[..., 0] * (-generated).exp() * (wanted < known)
+        return -(probability + (self.copied * same).sum(-1) + 1e-12).log()
 
     def embedded(self, table: Tensor, source: Source) -> Tensor:
         """Soft sampling (section 3.5): the expected embedding at each step."""
-        mixture = product(self.logits.softmax(-1), table[: self.logits.size(-1)])
+        mixture = self.logits.softmax(-1) @ table[: self.logits.size(-1)]
         if self.copied is None:
             return mixture
-        return _rest(self.copied) * mixture + self.copied @ functional.embedding(source.ids, table)
+        return _generated_share(self.copied) * mixture + self.copied @ functional.embedding(
+            source.ids, table
+        )
 
     def last(self, words: int, source: Source) -> Tensor:
         """Scores in the order of the last step's probabilities: [batch, words]."""
         if self.copied is None:
             return self.logits[:, -1]
-        chances = _rest(self.copied[:, -1]) * self.logits[:, -1].softmax(-1)
-        if words > chances.size(-1):
-            chances = functional.pad(chances, (0, words - chances.size(-1)))
-        return chances.scatter_add_(1, source.ids, self.copied[:, -1])
+        probabilities = _generated_share(self.copied[:, -1]) * self.logits[:, -1].softmax(-1)
+        if words > probabilities.size(-1):
+            probabilities = functional.pad(probabilities, (0, words - probabilities.size(-1)))
+        return probabilities.scatter_add_(1, source.ids, self.copied[:, -1])
 
     def best(self, source: Source) -> Tensor:
         """The last step's likeliest word: [batch]. No row as wide as the vocabulary is made."""
         if self.copied is None:
             return self.logits[:, -1].max(-1).indices
-        chances, copied = self.logits[:, -1].softmax(-1), self.copied[:, -1]
-        known = chances.size(-1)
-        words = torch.cat([source.ids, chances.max(-1, keepdim=True).indices], 1)
-        generated = _rest(copied) * chances.gather(1, words.clamp(max=known - 1)) * (words < known)
+        probabilities, copied = self.logits[:, -1].softmax(-1), self.copied[:, -1]
+        known = probabilities.size(-1)
+        words = torch.cat([source.ids, probabilities.max(-1, keepdim=True).indices], 1)
+        generated = (
+            _generated_share(copied)
+            * probabilities.gather(1, words.clamp(max=known - 1))
+            * (words < known)
+        )
         total = generated + ((words[..., None] == source.ids[:, None]) * copied[:, None]).sum(-1)
         return words.gather(1, total.argmax(1, keepdim=True))[:, 0]
 
 
-def _rest(copied: Tensor) -> Tensor:
+def _generated_share(copied: Tensor) -> Tensor:
     return (1 - copied.sum(-1, keepdim=True)).clamp(min=0)
 
 
@@ -130,7 +136,7 @@ class Decoder(nn.Module):
         super().__init__()
         width = settings.content_width + settings.style_width
         inputs = settings.embedding + settings.style_width * settings.pointer
-        self.recurrent = Gru(inputs, width)
+        self.recurrent = nn.GRU(inputs, width, batch_first=True)
         self.output = Pointer(settings, words) if settings.pointer else nn.Linear(width, words)
 
     def forward(
@@ -141,21 +147,16 @@ class Decoder(nn.Module):
         table: Tensor,
         state: Tensor | None = None,
         position: int = 0,
-        known: Tensor | None = None,
     ) -> tuple[Prediction, Tensor]:
-        """Read some steps, from `state` if given. Returns what follows each, and the new state.
-
-        `known` are these steps' logits, where an earlier pass has found them.
-        """
+        """Read some steps, from `state` if given. Returns what follows each, and the new state."""
         if state is None:
             state = torch.cat([source.content, style], -1)
         if not isinstance(self.output, Pointer):
-            states = self.recurrent.read(embedded, state)
-            logits = logits_of(states.contiguous(), self.output.weight, self.output.bias, known)
-            return Prediction(logits), states[:, -1]
+            states = states_of(self.recurrent, embedded, state)
+            return Prediction(self.output(states)), states[:, -1]
         style = style[:, None].expand(-1, embedded.size(1), -1)
-        states = self.recurrent.read(torch.cat([embedded, style], -1), state).contiguous()
-        return self.output(states, source, style, table, position, known), states[:, -1]
+        states = states_of(self.recurrent, torch.cat([embedded, style], -1), state)
+        return self.output(states, source, style, table, position), states[:, -1]
 
 
 class Pointer(nn.Module):
@@ -178,17 +179,14 @@ class Pointer(nn.Module):
         style: Tensor,
         table: Tensor,
         position: int,
-        known: Tensor | None,
     ) -> Prediction:
         steps, time = states.size(1), source.states.size(1)
         now = torch.arange(position, position + steps, device=states.device)
         distance = (torch.arange(time, device=states.device) - now[:, None]).clamp(-_REACH, _REACH)
-        energies = self.query(states) @ source.states.transpose(1, 2) / 4  # [batch, steps, time]
-        energies = energies + self.distance_bias[distance + _REACH]
+        energies = self.query(states) @ source.states.transpose(1, 2) / _TEMPERATURE
+        energies = energies + self.distance_bias[distance + _REACH]  # [batch, steps, time]
         attention = masked_softmax(energies, within(source.lengths, time)[:, None])
         mixed = self.mix(torch.cat([states, attention @ source.states, style], -1)).relu()
         # Reverse attention holds here too: the more style a word has, the less it can be copied.
         copied = self.gate(mixed).float().sigmoid() * attention * (1 - source.attention[:, None])
-        return Prediction(
-            logits_of(self.output(mixed), table[: len(self.bias)], self.bias, known), copied
-        )
+        return Prediction(linear(self.output(mixed), table[: len(self.bias)], self.bias), copied)

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from raytst.methods.settings import Settings
+from raytst.methods.word.settings import WordSettings
 
 
-class RacolnSettings(Settings):
+class RacolnSettings(WordSettings):
     lambda_self: float = Field(1.0, ge=0, description="λ1: weight of self reconstruction")
     lambda_cycle: float = Field(0.5, ge=0, description="λ2: weight of cycle reconstruction")
     lambda_content: float = Field(1.0, ge=0, description="λ3: weight of the content loss")
@@ -31,6 +31,17 @@ class RacolnSettings(Settings):
     warmup_epochs: float | None = Field(None, ge=0, description="Epochs of L_self alone")
     transfer_rate: float = Field(7e-4, gt=0, description="Peak learning rate after the warm-up")
     clip: float = Field(1.0, gt=0, description="Limit on the gradient's norm")
+
+    shown_attention: float = 0.25  # `mask` shows the tokens that are shrunk by more than this
+    # Above the default strength, words with more than `hide_start * hide_decay ** excess` of the
+    # most attention are hidden. Without `noise`, attention is scaled by `strength_range ** excess`.
+    hide_start: float = 1.45
+    hide_decay: float = 0.012
+    strength_range: float = 16
+
+    def dropout_for(self, warmup_epochs: float) -> float:
+        """Short runs do not overfit, so they get none."""
+        return (0.15 if warmup_epochs > 4 else 0) if self.dropout is None else self.dropout
 
 
 # Section 4.4. The paper gives no τ, batch size, epochs, clip or dropout: these are its code's.
@@ -56,6 +67,7 @@ PAPER = {
     "dropout": 0.2,
     "min_count": 4,
     "attempts": 1,
+    "screen": False,
     "steer_marker": False,
     "classifier_width": 500,
 }

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear
 
-from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
+from raytst.methods.word.base import WordMethod
 from raytst.methods.word.samlm.masking import style_mask
 from raytst.methods.word.samlm.model import Block, StyleAwareEncoder
 from raytst.methods.word.samlm.settings import PAPER, SamlmSettings
@@ -18,27 +19,29 @@ from raytst.methods.word.samlm.variants import Generators
 from raytst.networks.attribution import Attribution
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import ClassifierSpec
-from raytst.networks.words import Places, nats
+from raytst.networks.words import Places, token_losses
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import MASK, Vocabulary
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 
+_NEVER = -1e4  # a logit that is finite in float16 too
 
-class Samlm(Method[SamlmSettings]):
+
+class Samlm(WordMethod[SamlmSettings]):
     name = "samlm"
     settings_type = SamlmSettings
     paper = PAPER
     search_space = {"lambda_eps": Range(0.0, 3.0)}
-    banned: Tensor
+    banned: Tensor  # [words], added to the logits of what may not be written
 
     def __init__(
         self,
         settings: SamlmSettings,
         vocabulary: Vocabulary,
         styles: Sequence[str],
-        assets: Mapping[str, bytes] | None = None,
+        files: Mapping[str, bytes] = {},
     ) -> None:
-        super().__init__(settings, vocabulary, styles, assets)
+        super().__init__(settings, vocabulary, styles)
         if settings.variant == "encoder":
             self.encoder = StyleAwareEncoder(settings, len(vocabulary), len(styles))
             self.head = (
@@ -46,7 +49,9 @@ class Samlm(Method[SamlmSettings]):
             )
         else:
             self.generators = Generators(settings, vocabulary, len(styles))
-        self.register_buffer("banned", -1e4 * ~torch.tensor(vocabulary.writable), persistent=False)
+        self.register_buffer(
+            "banned", _NEVER * ~torch.tensor(vocabulary.writable), persistent=False
+        )
 
     @classmethod
     def helper_specs(cls, settings: SamlmSettings) -> dict[str, ClassifierSpec]:
@@ -67,8 +72,8 @@ class Samlm(Method[SamlmSettings]):
         return settings.attribution
 
     @classmethod
-    def style_mask(cls, settings: SamlmSettings, scores: Tensor, text: Tensor) -> Tensor:
-        return style_mask(scores, text, text, settings.lambda_eps).float()
+    def style_mask(cls, settings: SamlmSettings, attributions: Tensor, text: Tensor) -> Tensor:
+        return style_mask(attributions, text, text, settings.lambda_eps).float()
 
     @classmethod
     def style_mask_settings(cls, settings: SamlmSettings) -> dict[str, Any]:
@@ -79,11 +84,8 @@ class Samlm(Method[SamlmSettings]):
         epochs = settings.epochs or scaled_epochs(rows, at_100k=3, most=30)
         for block in self.modules():
             if isinstance(block, Block):
-                block.dropout = 0.1 * (epochs > 5) if settings.dropout is None else settings.dropout
+                block.dropout = settings.dropout_for(epochs)
         batch_size = settings.batch_size or scaled_batch_size(rows, 256)
-        finetune = epochs / 16 if settings.finetune_epochs is None else settings.finetune_epochs
-        if settings.variant != "encoder":
-            finetune = 0
         reconstruct = Phase(
             "reconstruct",
             self.losses,
@@ -93,9 +95,11 @@ class Samlm(Method[SamlmSettings]):
             learning_rate=settings.learning_rate,
             validations=2,
             decay=settings.decay,
+            clip=settings.reconstruction_clip,
+            weight_decay=settings.weight_decay,
             may_skip_parameters=settings.variant == "ensemble",
         )
-        if not finetune:
+        if not (finetune := settings.finetune_epochs_after(epochs)):
             return [reconstruct]
         return [
             reconstruct,
@@ -111,11 +115,15 @@ class Samlm(Method[SamlmSettings]):
         ]
 
     def losses(self, batch: Batch, finetune: bool = False) -> dict[str, Loss]:
+        """Reconstruct the masked sentence in its own style (section 5.4), and then fine-tune.
+
+        The paper masks the tokens with a surplus. `fast` leaves some, and masks a few others.
+        """
         settings = self.settings
         assert batch.style_mask is not None
-        marks = batch.style_mask > 0
-        chance = torch.where(marks, settings.keep_masks, settings.random_masks)
-        masked = (torch.rand_like(chance) < chance) & batch.text
+        surplus = batch.style_mask > 0
+        probability = torch.where(surplus, settings.keep_masks, settings.random_masks)
+        masked = (torch.rand_like(probability) < probability) & batch.text
         ids = batch.ids.masked_fill(masked, MASK)
         if settings.variant != "encoder":
             return {"reconstruction": self.generators.loss(ids, batch)}
@@ -126,21 +134,21 @@ class Samlm(Method[SamlmSettings]):
         else:
             everywhere = self.encoder(ids, batch.lengths, batch.styles)[:, 1:]
             states = at.take(everywhere)
-        total = (nats(self.encoder.logits(states), at.take(batch.ids)) * at.weight).sum()
-        losses = {"reconstruction": Loss(total, at.weight.sum())}  # section 5.4
+        total = (token_losses(self.encoder.logits(states), at.take(batch.ids)) * at.weight).sum()
+        losses = {"reconstruction": Loss(total, at.weight.sum())}
         if self.head is not None:
             logits = self.head(_mean(everywhere, batch).detach())
             losses["head"] = Loss(cross_entropy(logits, batch.styles, reduction="sum"), len(batch))
         if finetune:
             targets = self.other_styles(batch.styles)
-            play = self._against_guide if self.head is None else self._against_head
-            losses |= play(batch, marks, targets)
+            style_losses = self._against_classifier if self.head is None else self._against_head
+            losses |= style_losses(batch, surplus, targets)
         return losses
 
-    def _against_head(self, batch: Batch, marks: Tensor, targets: Tensor) -> dict[str, Loss]:
+    def _against_head(self, batch: Batch, surplus: Tensor, targets: Tensor) -> dict[str, Loss]:
         """Section 5.5: the encoder wants the head to see the target, and the head resists."""
         assert self.head is not None
-        states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets)
+        states = self.encoder(batch.ids.masked_fill(surplus, MASK), batch.lengths, targets)
         mean = _mean(states[:, 1:], batch)
         fixed = linear(mean, self.head.weight.detach(), self.head.bias.detach())
         style = cross_entropy(fixed, targets, reduction="sum")
@@ -150,10 +158,12 @@ class Samlm(Method[SamlmSettings]):
             "adversary": Loss(resist, len(batch)),
         }
 
-    def _against_guide(self, batch: Batch, marks: Tensor, targets: Tensor) -> dict[str, Loss]:
-        """The frozen guide reads the rewrite, with a mixture of words at each mask."""
-        at = Places.of(marks)
-        states = self.encoder(batch.ids.masked_fill(marks, MASK), batch.lengths, targets, at)
+    def _against_classifier(
+        self, batch: Batch, surplus: Tensor, targets: Tensor
+    ) -> dict[str, Loss]:
+        """The frozen style classifier reads the rewrite, with a mixture of words at each mask."""
+        at = Places.of(surplus)
+        states = self.encoder(batch.ids.masked_fill(surplus, MASK), batch.lengths, targets, at)
         mixture = (self.encoder.logits(states) + self.banned).softmax(-1)  # [masks, words]
         embedded = at.put(
             mixture @ self.style_classifier.embedding.weight,
@@ -163,8 +173,8 @@ class Samlm(Method[SamlmSettings]):
         style = cross_entropy(logits, targets, reduction="sum")
         return {"style": Loss(style, len(batch), self.settings.lambda_sta)}
 
-    def masked_tokens(self, scores: Tensor, batch: Batch, locked: Tensor) -> Tensor:
-        return style_mask(scores, batch.text, batch.text & ~locked, self.settings.lambda_eps)
+    def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
+        return style_mask(attributions, batch.text, batch.text & ~locked, self.settings.lambda_eps)
 
     def propose(
         self, batch: Batch, locked: Tensor, strength: Tensor, count: int
@@ -172,9 +182,10 @@ class Samlm(Method[SamlmSettings]):
         return [[splices] for splices in self.rewrite(batch, locked, strength)]
 
     def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
-        # Strength 0 triples the baseline of eq. 1, and strength 1 divides it by three.
-        lambda_eps = (1 + self.settings.lambda_eps) * 9 ** (DEFAULT_STRENGTH - strength) - 1
-        masked = style_mask(self.scores(batch), batch.text, batch.text & ~locked, lambda_eps)
+        """Mask the surplus, and fill it in the target style. Strength moves the baseline."""
+        scale = self.settings.strength_range ** (DEFAULT_STRENGTH - strength)
+        lambda_eps = (1 + self.settings.lambda_eps) * scale - 1
+        masked = style_mask(self.attributions(batch), batch.text, batch.text & ~locked, lambda_eps)
         ids = batch.ids.masked_fill(masked, MASK)
         if self.settings.variant != "encoder":
             return self.generators.rewrite(ids, batch, locked)
@@ -201,8 +212,10 @@ class Samlm(Method[SamlmSettings]):
             if rounds_left == 1:
                 ids[rows] = part.index_put((open_,), logits.argmax(-1))
                 break
-            sureness, words = logits.softmax(-1).max(-1)
-            order = torch.full_like(part, -1, dtype=sureness.dtype).index_put((open_,), sureness)
+            confidence, words = logits.softmax(-1).max(-1)
+            order = torch.full_like(part, -1, dtype=confidence.dtype).index_put(
+                (open_,), confidence
+            )
             rank = order.argsort(dim=1, descending=True, stable=True).argsort(1)
             now = rank < (open_.sum(1, keepdim=True) / rounds_left).ceil()
             ids[rows] = torch.where(now, part.index_put((open_,), words), part)

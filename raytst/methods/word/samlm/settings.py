@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from raytst.methods.settings import Settings
+from raytst.methods.word.settings import WordSettings
 from raytst.networks.attribution import Attribution
 
 
-class SamlmSettings(Settings):
+class SamlmSettings(WordSettings):
     lambda_eps: float = Field(1.2, ge=0, description="λ_ε: higher masks fewer tokens")
     lambda_con: float = Field(10, ge=0, description="λ_con: weight of the conicity loss")
     lambda_sta: float = Field(0.6, ge=0, description="λ_sta: weight of the style loss")
@@ -28,10 +28,23 @@ class SamlmSettings(Settings):
     critic: Literal["guide", "head"] = Field(
         "guide", description="What steers fine-tuning: a frozen classifier, or the paper's head"
     )
+    weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay")
+    reconstruction_clip: float | None = Field(1.0, gt=0, description="Limit on the gradient's norm")
     finetune_epochs: float | None = Field(None, ge=0, description="Epochs of fine-tuning")
     finetune_rate: float = Field(1.5e-4, gt=0, description="Its learning rate")
     finetune_clip: float = Field(1.0, gt=0, description="Its limit on the gradient's norm")
     fill_rounds: int = Field(3, ge=1, description="Passes in which masks are filled, surest first")
+
+    strength_range: float = 9  # factor on the baseline of eq. 1 between strengths 1 and 0
+
+    def dropout_for(self, epochs: float) -> float:
+        """Short runs do not overfit, so they get none."""
+        return (0.1 if epochs > 5 else 0) if self.dropout is None else self.dropout
+
+    def finetune_epochs_after(self, epochs: float) -> float:
+        if self.variant != "encoder":
+            return 0
+        return epochs / 16 if self.finetune_epochs is None else self.finetune_epochs
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -59,6 +72,9 @@ PAPER = {
     "finetune_clip": 1e-3,
     "fill_rounds": 1,
     "attempts": 1,
+    "screen": False,
+    "weight_decay": 0.0,
+    "reconstruction_clip": None,
     "steer_marker": False,
     "batch_size": 128,
     "learning_rate": 3e-4,

@@ -10,7 +10,7 @@ from raytst.methods.word.samlm.model import Generator
 from raytst.methods.word.samlm.settings import SamlmSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.decoding import decode, shifted
-from raytst.networks.words import Places, nats
+from raytst.networks.words import Places, token_losses
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.phase import Loss
@@ -39,7 +39,7 @@ class Generators(nn.Module):
             memory = member.encoder(masked[rows], part.lengths, part.styles)
             at = Places.of(within(part.lengths + 1, inputs.size(1)) & own[rows, None])
             logits = member.encoder.logits(at.take(member(inputs, memory, part.lengths)))
-            totals.append((nats(logits, at.take(wanted)) * at.weight).sum())
+            totals.append((token_losses(logits, at.take(wanted)) * at.weight).sum())
         return Loss(torch.stack(totals).sum(), (batch.lengths + 1).sum())
 
     def rewrite(self, masked: Tensor, batch: Batch, locked: Tensor) -> list[list[Splice]]:

@@ -1,23 +1,21 @@
-"""Rows and token ids as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
+"""A word vocabulary, and every row as its ids. Ray Data's tasks import this: it has no torch."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from raytst.corpus.corpus import SPLITS
-from raytst.corpus.sources import Row
-from raytst.storage import Location
+from raytst.console import note
+from raytst.errors import UserError
+from raytst.stages.base import ROWS, DriverStage, Facts, Read, Store
+from raytst.stages.shards import as_lists, only
+from raytst.storage import Location, digest
 from raytst.text.sentences import pieces
 from raytst.text.tokens import tokenize, words
-from raytst.text.vocabulary import SEPARATOR, SPECIALS, UNKNOWN
+from raytst.text.vocabulary import SEPARATOR, SPECIALS, UNKNOWN, Vocabulary
 
-SHARD_ROWS = 20_000
 _SEPARATOR = " "  # stands for SEPARATOR among words, none of which holds a space
 _WORDS = pa.schema(
     {
@@ -32,51 +30,44 @@ _WORDS = pa.schema(
 )
 
 
-def write_shard(table: pa.Table, file: Location) -> None:
-    with file.staged() as draft:
-        pq.write_table(table, draft)
+@dataclass(frozen=True)
+class Tokens(DriverStage):
+    max_tokens: int
+    min_count: int = 2
+    max_words: int = 20_000
+
+    @property
+    def key(self) -> str:
+        return f"tokens-{digest(self.max_tokens, self.min_count, self.max_words)}"
+
+    def vocabulary(self, store: Store) -> Vocabulary:
+        return Vocabulary((store.files(self) / "vocabulary.json").read_json())
+
+    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+        rows = read(store.files(ROWS)).map(_to_words, self.max_tokens).kept()
+        counts, tallies = _merge_counts(rows.map(_count_words).tables())
+        known = Vocabulary.from_counts(counts, self.min_count, self.max_words).words
+        if len(known) < 2:
+            raise UserError(
+                f"almost no word occurs {self.min_count} times in the training rows. "
+                "Add rows, or use --set min_count=1."
+            )
+        rows.map(_to_ids, known).write(folder)
+        (folder / "vocabulary.json").write_json(known)
+        note(
+            f"Tokenised {tallies['sentences']:,} training sentences; {len(known):,} words are known"
+        )
+        if count := tallies["long_rows"]:
+            note(f"{count:,} training rows over {self.max_tokens} tokens were split")
+        if count := tallies["long_contexts"]:
+            note(
+                f"{count:,} contexts are over {self.max_tokens} tokens, and only their ends are "
+                "read. Raise max_tokens to read more."
+            )
+        return tallies | {"words": len(known)}
 
 
-def read_shard(file: Location) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
-
-
-def read_numbered(numbers: pa.Table, files: list[Location]) -> pa.Table:
-    return pa.concat_tables(read_shard(files[number]) for number in numbers["id"].to_pylist())
-
-
-def shards_of(folder: Location) -> list[Location]:
-    return [file for file in folder.children() if file.name.endswith(".parquet")]
-
-
-def only(table: pa.Table, split: str) -> pa.Table:
-    return table.filter(pc.field("split") == SPLITS.index(split))
-
-
-def read_split(folder: Location, split: str) -> pa.Table:
-    """One split of a folder of shards, in the corpus's order whatever Ray made of it."""
-    table = pa.concat_tables(only(read_shard(file), split) for file in shards_of(folder))
-    return table.sort_by(
-        [(key, "ascending") for key in ("row", "piece") if key in table.schema.names]
-    )
-
-
-def write_rows(rows: Iterable[Row], styles: list[str], folder: Location) -> dict[str, Any]:
-    stream, count = iter(rows), 0
-    while shard := list(itertools.islice(stream, SHARD_ROWS)):
-        columns = {
-            "row": np.arange(count, count + len(shard)),
-            "text": [row.text for row in shard],
-            "context": [row.context for row in shard],
-            "style": np.array([styles.index(row.style) for row in shard], np.int8),
-            "split": np.array([SPLITS.index(row.split) for row in shard], np.int8),
-        }
-        write_shard(pa.table(columns), folder / f"{count:012}.parquet")
-        count += len(shard)
-    return {"styles": styles, "rows": count}
-
-
-def to_words(rows: pa.Table, max_tokens: int) -> pa.Table:
+def _to_words(rows: pa.Table, max_tokens: int) -> pa.Table:
     """Tokenise. A row over `max_tokens` becomes several pieces, each with the row's style."""
     found = []
     for row in rows.to_pylist():
@@ -96,7 +87,7 @@ def to_words(rows: pa.Table, max_tokens: int) -> pa.Table:
     return pa.Table.from_pylist(found, _WORDS)
 
 
-def count_words(table: pa.Table) -> pa.Table:
+def _count_words(table: pa.Table) -> pa.Table:
     """Counts over the training rows. The tallies have keys with a space, which no word has."""
     train = only(table, "train")
     counts = pc.value_counts(pc.list_flatten(train["words"]))
@@ -113,7 +104,7 @@ def count_words(table: pa.Table) -> pa.Table:
     )
 
 
-def merge_counts(tables: Iterable[pa.Table]) -> tuple[Counter[str], dict[str, int]]:
+def _merge_counts(tables: Iterable[pa.Table]) -> tuple[Counter[str], dict[str, int]]:
     """The words' counts, and the tallies."""
     counts: Counter[str] = Counter()
     for table in tables:
@@ -123,16 +114,10 @@ def merge_counts(tables: Iterable[pa.Table]) -> tuple[Counter[str], dict[str, in
     return counts, {key[1:]: counts.pop(key) for key in list(counts) if key.startswith(" ")}
 
 
-def to_ids(table: pa.Table, vocabulary: list[str]) -> pa.Table:
+def _to_ids(table: pa.Table, vocabulary: list[str]) -> pa.Table:
     lists = table["words"].combine_chunks()
     flat = lists.flatten()
     ids = pc.add(pc.index_in(flat, pa.array(vocabulary, flat.type)), SPECIALS).fill_null(UNKNOWN)
     ids = pc.if_else(pc.equal(flat, _SEPARATOR), SEPARATOR, ids).cast(pa.int32())
     column = as_lists(ids.to_numpy(), lists.value_lengths().to_numpy())
     return table.drop_columns(["words", "long_context"]).append_column("ids", column)
-
-
-def as_lists(flat: np.ndarray, lengths: np.ndarray) -> pa.ListArray:
-    return pa.ListArray.from_arrays(
-        np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), flat
-    )

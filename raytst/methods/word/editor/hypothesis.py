@@ -9,22 +9,22 @@ WRITTEN = -1  # the origin of a word that the source did not have
 
 
 @dataclass
-class Draft:
+class Hypothesis:
     row: int  # of the batch that is being rewritten
     ids: tuple[int, ...]
     origins: tuple[int, ...]  # each token's place in the source
-    cost: float = 0.0  # of its edits
-    doubt: float = 0.0
-    fluency: float = 0.0
+    edit_cost: float = 0.0  # of all its edits
+    style_loss: float = 0.0
+    log_likelihood: float = 0.0  # in the target style
     attention: list[float] = field(default_factory=list)
-    expanded: bool = False
+    expanded: bool = False  # whether its own edits have been tried
 
-    def edited(self, start: int, end: int, words: Sequence[int], cost: float) -> "Draft":
-        return Draft(
+    def edited(self, start: int, end: int, words: Sequence[int], cost: float) -> "Hypothesis":
+        return Hypothesis(
             self.row,
             (*self.ids[:start], *words, *self.ids[end:]),
             (*self.origins[:start], *[WRITTEN] * len(words), *self.origins[end:]),
-            self.cost + cost,
+            self.edit_cost + cost,
         )
 
     def splices(

@@ -1,4 +1,4 @@
-"""A linear classifier over n-grams, whose verdict is a sum of each token's evidence."""
+"""A linear classifier over n-grams, whose logits are a sum of each token's share."""
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +9,13 @@ from raytst.text.vocabulary import BEGIN
 from raytst.training.phase import Loss
 
 _BUCKETS = 262_139  # a prime: pairs and triples of words are hashed into this many weights each
+_HASH = (40_503, 30_011, 7_919)  # with _BUCKETS, a part of the stored weights' format
 # Weight of the squared weights of words, pairs and triples, against the loss summed over a corpus.
-# Words are held least, so that a style word's evidence is its own, and not its neighbours'.
+# Words are held least, so that a style word's weight is its own, and not its neighbours'.
 _PRIORS = (0.1, 0.5, 1.0)
 
 
-class Evidence(nn.Module):
+class NgramClassifier(nn.Module):
     def __init__(self, words: int, styles: int) -> None:
         super().__init__()
         self.words, self.buckets = words, min(_BUCKETS, 64 * words + 1)
@@ -23,8 +24,8 @@ class Evidence(nn.Module):
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """[batch, time, styles]. Each n-gram's weight is shared among its words."""
         before = pad(ids, (2, 0), value=BEGIN)
-        pairs = (before[:, 1:-1] * 40_503 + ids) % self.buckets
-        triples = (pairs * 30_011 + before[:, :-2] * 7_919) % self.buckets
+        pairs = (before[:, 1:-1] * _HASH[0] + ids) % self.buckets
+        triples = (pairs * _HASH[1] + before[:, :-2] * _HASH[2]) % self.buckets
         features = torch.stack([ids, self.words + pairs, self.words + self.buckets + triples])
         one, two, three = (
             embedding(features, self.weights) * within(lengths, ids.size(1))[..., None]
@@ -46,7 +47,7 @@ def _ahead(values: Tensor, steps: int) -> Tensor:
     return pad(values, (0, 0, 0, steps))[:, steps:]
 
 
-def lead(logits: Tensor, targets: Tensor) -> Tensor:
+def margin_of(logits: Tensor, targets: Tensor) -> Tensor:
     """How far the target's logit is above the best other: [batch, ..., styles] to [batch, ...]."""
     index = targets.view(-1, *[1] * (logits.dim() - 1)).expand(*logits.shape[:-1], 1)
     return logits.gather(-1, index)[..., 0] - logits.scatter(-1, index, -torch.inf).amax(-1)

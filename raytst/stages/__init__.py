@@ -1,0 +1,1 @@
+"""What is prepared before training, and cached in the run by its inputs."""

@@ -1,0 +1,66 @@
+"""Tables as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from raytst.corpus.corpus import SPLITS
+from raytst.corpus.sources import Row
+from raytst.storage import Location
+
+SHARD_ROWS = 20_000
+
+
+def write_shard(table: pa.Table, file: Location) -> None:
+    with file.staged() as draft:
+        pq.write_table(table, draft)
+
+
+def read_shard(file: Location) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
+
+
+def read_numbered(numbers: pa.Table, files: list[Location]) -> pa.Table:
+    return pa.concat_tables(read_shard(files[number]) for number in numbers["id"].to_pylist())
+
+
+def shards_of(folder: Location) -> list[Location]:
+    return [file for file in folder.children() if file.name.endswith(".parquet")]
+
+
+def only(table: pa.Table, split: str) -> pa.Table:
+    return table.filter(pc.field("split") == SPLITS.index(split))
+
+
+def read_split(folder: Location, split: str) -> pa.Table:
+    """One split of a folder of shards, in the corpus's order whatever Ray made of it."""
+    table = pa.concat_tables(only(read_shard(file), split) for file in shards_of(folder))
+    return table.sort_by(
+        [(key, "ascending") for key in ("row", "piece") if key in table.schema.names]
+    )
+
+
+def write_rows(rows: Iterable[Row], styles: list[str], folder: Location) -> dict[str, Any]:
+    stream, count = iter(rows), 0
+    while shard := list(itertools.islice(stream, SHARD_ROWS)):
+        columns = {
+            "row": np.arange(count, count + len(shard)),
+            "text": [row.text for row in shard],
+            "context": [row.context for row in shard],
+            "style": np.array([styles.index(row.style) for row in shard], np.int8),
+            "split": np.array([SPLITS.index(row.split) for row in shard], np.int8),
+        }
+        write_shard(pa.table(columns), folder / f"{count:012}.parquet")
+        count += len(shard)
+    return {"styles": styles, "rows": count}
+
+
+def as_lists(flat: np.ndarray, lengths: np.ndarray) -> pa.ListArray:
+    return pa.ListArray.from_arrays(
+        np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32), flat
+    )

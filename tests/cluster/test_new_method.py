@@ -1,0 +1,42 @@
+"""A method is one file and one line in the registry. Here both are added to a copy of raytst."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import httpx
+
+from tests.cluster.helpers import free_port, wait_for
+from tests.toys import ROOT, TRAIN
+
+
+def test_a_method_without_words_trains_sweeps_saves_reports_and_serves(tmp_path, start):
+    methods = shutil.copytree(ROOT / "raytst", tmp_path / "raytst") / "methods"
+    shutil.copy(ROOT / "tests" / "methods" / "ending.py", methods)
+    with (methods / "__init__.py").open("a") as registry:
+        registry.write("from .ending import Ending; METHODS['ending'] = Ending\n")
+    (tmp_path / "corpus").mkdir()
+    for style, ending in (("calm", "."), ("excited", "!")):
+        lines = (f"{row.text[:-1]}{ending}\n" for row in TRAIN[:300])
+        (tmp_path / "corpus" / style).write_text("".join(lines))
+    raytst = [sys.executable, "-m", "raytst"]
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+
+    # The sweep ends by training its winner as `train` does.
+    sweep = ["sweep", "corpus", "--out", "run", "--method", "ending", "--trials", "1"]
+    subprocess.run([*raytst, *sweep, "--workers", "1"], check=True, **options)
+    assert sorted(os.listdir(tmp_path / "run" / "model")) == ["model.json", "weights.safetensors"]
+    subprocess.run([*raytst, "report", "run"], check=True, **options)
+    assert "<del>.</del><ins>!</ins>" in (tmp_path / "run" / "report.html").read_text()
+
+    port = free_port()
+    server = start(*raytst, "serve", "run", "--port", port, **options)
+    wait_for(lambda: "Serving" in server.log.read_text(), 200)
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+        body = {"texts": ["Ünheard of. Words too.", "It cost $12"], "to": "excited"}
+        rewritten, locked = client.post("/transfer", json=body).json()["results"]
+        assert client.post("/mask", json={"text": "a"}).status_code == 422
+    assert (rewritten["text"], rewritten["status"]) == ("Ünheard of! Words too!", "rewritten")
+    assert [edit["start"] for edit in rewritten["edits"]] == [10, 21]
+    assert locked["text"] == "It cost $12"  # its candidate ended in "$1!"
