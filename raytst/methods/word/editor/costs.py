@@ -16,6 +16,7 @@ class EditCosts(NamedTuple):
     opening: Tensor  # [gaps], for the edit and for what it removes
     writing: Tensor  # [gaps, output words]
     reward: Tensor  # [gaps, output words], for answering a style word with a similar one
+    phrase: float  # for each word after a fill's first, or a garbled phrase would beat two edits
 
     @classmethod
     def of(
@@ -49,9 +50,10 @@ class EditCosts(NamedTuple):
         similar = scorer.similarity(batch.ids[gaps.row, anchors]).clamp(0, settings.most_similarity)
         weight = settings.kinship_weight * (is_style[gaps.row, anchors] * removes).sqrt()
         reward = similar * apt * weight[:, None] * (1 - plain)
-        return cls(opening, writing + settings.plain_write_cost * plain, reward)
+        return cls(opening, writing + settings.plain_write_cost * plain, reward, settings.phrase_cost)
 
     def total(self, fills: Fills) -> Tensor:
         at, written = (fills.gap[:, None], fills.words), within(fills.size, fills.words.size(1))
         reward = (self.reward[at] * written).amax(1)
-        return self.opening[fills.gap] + (self.writing[at] * written).sum(1) - reward
+        writing = (self.writing[at] * written).sum(1) + self.phrase * (fills.size - 1).relu()
+        return self.opening[fills.gap] + writing - reward
