@@ -130,10 +130,9 @@ def smaller(corpus: Path, rows: int, out: Path) -> Path:
 def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> dict[str, Any]:
     experiment = EXPERIMENTS[name]
     path = corpora / experiment.corpus
-    flags = dict.fromkeys(("text_column", "style_column", "context_column", "styles"))
     started = time.monotonic()
     source = smaller(path, experiment.rows, out) if experiment.rows else path
-    corpus = open_corpus(source, **flags | experiment.reading)
+    corpus = open_corpus(source, **experiment.reading)
     models = {}
     for model, changes in experiment.models.items():
         method = model.partition("-")[0]
@@ -164,7 +163,7 @@ def rewritten(corpus: Path, run: Path, strength: float = 0.5) -> Path:
 
 
 def study_masking(corpora: Path, out: Path) -> dict[str, Any]:
-    corpus = open_corpus(corpora / "yelp", None, None, None, None)
+    corpus = open_corpus(corpora / "yelp")
     run = Run(Location.of(out / "yelp-samlm"))
     return {"rows": pipeline.study_masking(corpus, run, settings_for("samlm", "fast", {}))}
 

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from raytst.api import Trained, evaluate, load, sweep, train
+    from raytst.api import Trained, evaluate, inspect, load, sweep, train
     from raytst.errors import RaytstError, UserError
     from raytst.rewriter import Rewrite, Rewriter
     from raytst.text.edits import Edit
@@ -17,6 +17,7 @@ __all__ = [
     "Trained",
     "UserError",
     "evaluate",
+    "inspect",
     "load",
     "sweep",
     "train",

@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from raytst.storage import Location, PathLike
 
 if TYPE_CHECKING:
     from raytst.corpus.corpus import Corpus
+    from raytst.corpus.sources import Options
     from raytst.rewriter import Rewriter
 
+# A path or a name; a pandas or polars DataFrame; an Arrow table; a Hugging Face or Ray dataset.
+CorpusLike = Any
 Styles = Mapping[str, Sequence[object] | str | int]
 
 
@@ -38,7 +41,7 @@ def load(model: PathLike, *, device: str | None = None) -> "Rewriter":
 
 
 def train(
-    corpus: PathLike,
+    corpus: CorpusLike,
     out: PathLike,
     *,
     method: str | None = None,
@@ -55,6 +58,8 @@ def train(
     style_column: str | None = None,
     context_column: str | None = None,
     styles: Styles | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
 ) -> Trained:
     """Train a model on `corpus` into the run folder `out`, as `raytst train` does."""
     from raytst.cluster import pipeline
@@ -62,7 +67,9 @@ def train(
     from raytst.runs.config import resolve
     from raytst.runs.folder import Run
 
-    opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    opened = open_corpus(
+        corpus, text_column, style_column, context_column, styles, encoding, separator
+    )
     run, given = Run(Location.of(out)), _seeded(settings, seed)
     started = run.request if resume else {}
     method, resolved = resolve(method, preset, config, given, implied_by(opened), started)
@@ -72,7 +79,7 @@ def train(
 
 
 def sweep(
-    corpus: PathLike,
+    corpus: CorpusLike,
     out: PathLike,
     *,
     methods: str | Sequence[str] | None = None,
@@ -92,6 +99,8 @@ def sweep(
     style_column: str | None = None,
     context_column: str | None = None,
     styles: Styles | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
 ) -> Trained:
     """Search settings on dev, then train the winner in full, as `raytst sweep` does.
 
@@ -101,7 +110,9 @@ def sweep(
     from raytst.runs.search import Clock, SweepSpec
 
     clock = Clock.of(time_budget)
-    opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    opened = open_corpus(
+        corpus, text_column, style_column, context_column, styles, encoding, separator
+    )
     run = Run(Location.of(out))
     search = SweepSpec.resolve(
         [methods] if isinstance(methods, str) else methods,
@@ -119,7 +130,7 @@ def sweep(
 
 
 def evaluate(
-    corpus: PathLike,
+    corpus: CorpusLike,
     *systems: PathLike | Sequence[PathLike],
     judge: str = "bilstm",
     metrics: Collection[str] = (),
@@ -134,6 +145,8 @@ def evaluate(
     style_column: str | None = None,
     context_column: str | None = None,
     styles: Styles | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
 ) -> list[dict[str, Any]]:
     """Score systems on the test split. Returns the rows of `raytst evaluate --json`."""
     from raytst.evaluation import evaluator
@@ -153,25 +166,39 @@ def evaluate(
         to,
         strength,
     )
-    opened = open_corpus(corpus, text_column, style_column, context_column, styles)
+    opened = open_corpus(
+        corpus, text_column, style_column, context_column, styles, encoding, separator
+    )
     return evaluator.evaluate(opened, paths, protocol, baselines)
 
 
-def open_corpus(
-    corpus: PathLike,
-    text_column: str | None,
-    style_column: str | None,
-    context_column: str | None,
-    styles: Styles | None,
-) -> "Corpus":
+def inspect(corpus: CorpusLike, **reading: Any) -> dict[str, Any]:
+    """What `raytst inspect --json` prints. It takes `train`'s arguments from `text_column` on."""
+    return asdict(open_corpus(corpus, **reading).summary)
+
+
+def open_corpus(corpus: CorpusLike, *arguments: Any, **reading: Any) -> "Corpus":
     from raytst.corpus.corpus import Corpus
+
+    return Corpus(corpus, options_of(*arguments, **reading))
+
+
+def options_of(
+    text_column: str | None = None,
+    style_column: str | None = None,
+    context_column: str | None = None,
+    styles: Styles | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+) -> "Options":
     from raytst.corpus.sources import Options
+    from raytst.tables.reading import Format
 
     labels = {
         name: [str(value) for value in ([given] if isinstance(given, str | int) else given)]
         for name, given in (styles or {}).items()
     }
-    return Corpus(corpus, Options(text_column, style_column, context_column, labels))
+    return Options(text_column, style_column, context_column, labels, Format(encoding, separator))
 
 
 def implied_by(corpus: "Corpus") -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """The errors that raytst raises on purpose."""
 
+import contextlib
 import difflib
+import errno
 import importlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 
@@ -45,6 +48,19 @@ def check_version(folder: object, values: object, newest: int) -> None:
             f"{folder}: has format version {version}, and this raytst reads up to {newest}. "
             "Upgrade raytst to open it."
         )
+
+
+@contextlib.contextmanager
+def full_disk_named(path: object) -> Iterator[None]:
+    """pyarrow, and Ray around it, keep only the words of the system's error."""
+    try:
+        yield
+    except Exception as error:
+        reasons = [os.strerror(n) for n in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+        if isinstance(error, RaytstError) or not (found := [r for r in reasons if r in str(error)]):
+            raise
+        cure = "Make room, or choose another place."
+        raise UserError(f"{path}: cannot be written ({found[0]}). {cure}") from None
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -33,7 +33,7 @@ def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> C
     settings = model.settings.model_dump()
     card = Card(
         format_version=FORMAT_VERSION,
-        id=f"{model.name}-{digest(sums, settings, model.styles)}",
+        id=_id_of(model.name, sums, settings, list(model.styles)),
         method=model.name,
         styles=list(model.styles),
         seed=model.settings.seed,
@@ -43,6 +43,10 @@ def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> C
     )
     _write(folder, files | {CARD: card.model_dump_json(indent=1).encode()})
     return card
+
+
+def _id_of(method: str, sums: dict[str, str], settings: dict[str, Any], styles: list[str]) -> str:
+    return f"{method}-{digest(sums, settings, styles)}"
 
 
 def copy_model(source: Location, folder: Location) -> None:
@@ -91,10 +95,10 @@ def load_model(path: Location) -> tuple[Method[Any], Card]:
         settings = method.settings_type.stored(card.settings)
     except UserError as error:
         raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
+    if card.id != _id_of(card.method, card.sha256, card.settings, card.styles):
+        raise damaged(folder, f"the styles or settings in {CARD} are not those of its weights")
     try:
         model = method.load(settings, card.styles, files)
-    except KeyError as error:
-        raise damaged(folder, f"{CARD} does not list {error}") from None
-    except (RuntimeError, safetensors.SafetensorError):
+    except (KeyError, RuntimeError, safetensors.SafetensorError):
         raise damaged(folder, f"a file of weights does not fit the settings in {CARD}") from None
     return model.eval().requires_grad_(False), card

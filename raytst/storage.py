@@ -1,7 +1,6 @@
 """Files on a local disk or behind a URI, written so that nobody ever sees half of one."""
 
 import contextlib
-import errno
 import hashlib
 import json
 import os
@@ -16,10 +15,9 @@ from typing import Any, BinaryIO, cast
 
 from pyarrow import fs
 
-from raytst.errors import UserError
+from raytst.errors import UserError, full_disk_named
 
 PathLike = str | os.PathLike[str]
-FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LARGEST_COPY = 5 * 10**9  # bytes that S3 can move in one request
 
 
@@ -146,7 +144,8 @@ class Location:
             raise UserError(f"{self}: its folder is not writable. Choose another place.")
         draft = beside / f".draft-{uuid.uuid4().hex[:8]}-{self.name[-100:]}"
         try:
-            yield draft
+            with full_disk_named(beside if self.is_remote else self):
+                yield draft
             if self.is_remote:
                 self._upload(draft, last)
             else:
@@ -157,10 +156,6 @@ class Location:
                         raise UserError(
                             f"{self}: cannot be written ({error.strerror}). Choose another place."
                         ) from error
-        except OSError as error:
-            if error.errno in FULL:
-                raise disk_full(beside if self.is_remote else self, error) from None
-            raise
         finally:
             if draft.is_dir():
                 shutil.rmtree(draft)
@@ -186,11 +181,6 @@ class Location:
             with contextlib.suppress(OSError):
                 self.filesystem.delete_file(draft.path)
             raise
-
-
-def disk_full(path: object, error: OSError) -> UserError:
-    reason = os.strerror(error.errno or errno.ENOSPC)
-    return UserError(f"{path}: cannot be written ({reason}). Make room, or choose another place.")
 
 
 @lru_cache

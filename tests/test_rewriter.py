@@ -117,7 +117,11 @@ def edit_card(folder, **changes):
     [
         (lambda f: edit_card(f, format_version=2), "format version 2.*Upgrade raytst"),
         (lambda f: edit_card(f, styles=None), "lacks a valid 'styles'"),
-        (lambda f: edit_card(f, settings={}), "does not fit the settings"),
+        (lambda f: edit_card(f, settings={}), "not those of its weights"),
+        (lambda f: edit_card(f, settings={"width": 6 * 10**9}), "not those of its weights"),
+        (lambda f: edit_card(f, styles=toys.STYLES[::-1]), "not those of its weights"),
+        (lambda f: edit_card(f, styles=["positive"] * 2), "not those of its weights"),
+        (lambda f: edit_card(f, sha256={"../elsewhere": "0"}), "lacks a valid 'sha256'"),
         (lambda f: (f / "model.json").write_text("{"), "model.json: is damaged"),
         (lambda f: (f / "model.json").unlink(), "has no model.json"),
         (lambda f: (f / "vocabulary.json").unlink(), "vocabulary.json is missing"),

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from raytst.cli import data, results, rewriting, training
-from raytst.errors import RaytstError, UserError
+from raytst.errors import RaytstError, UserError, full_disk_named
 
 app = typer.Typer(
     help="Text style transfer on Ray, from sentences labelled by style.",
@@ -50,7 +50,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="raytst")
+        with full_disk_named("the output"):
+            app(arguments, prog_name="raytst")
     except RaytstError as error:
         from raytst.console import note
 

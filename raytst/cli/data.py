@@ -18,6 +18,8 @@ def inspect(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Show how a corpus is understood."""
     from raytst.api import open_corpus
@@ -25,7 +27,7 @@ def inspect(
 
     if rows and as_json:
         raise UserError("--json and --rows print different things. Choose one.")
-    opened = open_corpus(corpus, **o.reading(text_column, style_column, context_column, style))
+    opened = open_corpus(corpus, **o.reading(locals()))
     summary = opened.summary
     skipped = [f"Skipped {count:,} rows: {reason}" for reason, count in summary.skipped.items()]
     if rows:

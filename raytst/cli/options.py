@@ -25,6 +25,8 @@ Styles = Annotated[
     list[str] | None,
     Option("--style", metavar="NAME=VALUE[,VALUE]", help="Choose, merge and rename labels."),
 ]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as cp1250. Default: guessed.")]
+Separator = Annotated[str | None, Option(metavar="CHAR|tab", help="Of cells. Default: found.")]
 Out = Annotated[str, Option(metavar="RUN", help="The run folder to write: a path or a URI.")]
 Address = Annotated[
     str | None,
@@ -42,17 +44,16 @@ From = Annotated[str | None, Option("--from", metavar="STYLE", help="Only this s
 To = Annotated[str | None, Option(metavar="STYLE", help="The target, with over two styles.")]
 
 
-def reading(
-    text: str | None, style: str | None, context: str | None, styles: list[str] | None
-) -> dict[str, Any]:
-    """The corpus flags, as the Python functions take them."""
+def reading(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The corpus flags among a command's arguments, as the Python functions take them."""
     labels: dict[str, list[str]] = {}
-    for flag in styles or ():
+    for flag in arguments.get("style") or ():
         name, equals, values = flag.partition("=")
         if not name.strip() or (equals and not values.strip()):
             raise UserError(f"--style {flag!r}: write NAME=VALUE, for example --style negative=1,2")
         labels.setdefault(name.strip(), []).extend(values.split(",") if equals else [name])
-    return {"text_column": text, "style_column": style, "context_column": context, "styles": labels}
+    names = ("text_column", "style_column", "context_column", "encoding", "separator")
+    return {name: arguments.get(name) for name in names} | {"styles": labels}
 
 
 def overrides(flags: list[str] | None) -> dict[str, Any]:

@@ -49,6 +49,8 @@ def evaluate(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Score models and files of outputs on the corpus's test split."""
     from raytst import api
@@ -66,7 +68,7 @@ def evaluate(
         to=to,
         strength=strength,
         baselines=baselines or not as_json,
-        **o.reading(text_column, style_column, context_column, style),
+        **o.reading(locals()),
     )
     if as_json:
         o.print_json_lines(rows)
@@ -131,6 +133,8 @@ def masking(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Compare five attribution methods at masking style: SA-MLM's Table 2 and Figure 3."""
     from raytst.api import implied_by, open_corpus
@@ -142,7 +146,7 @@ def masking(
     from raytst.storage import Location
 
     import_extra("captum", "research")
-    opened = open_corpus(corpus, **o.reading(text_column, style_column, context_column, style))
+    opened = open_corpus(corpus, **o.reading(locals()))
     settings = settings_for("samlm", "fast", implied_by(opened) | o.overrides(sets))
     rows = study_masking(opened, Run(Location.of(out)), settings, address)
     if as_json:
@@ -170,6 +174,8 @@ def write_sheets(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Write a shuffled sheet for each rater, and a key that they must not see."""
     from raytst.api import open_corpus
@@ -178,7 +184,7 @@ def write_sheets(
     from raytst.evaluation.items import System, test_items
     from raytst.storage import Location
 
-    opened = open_corpus(corpus, **o.reading(text_column, style_column, context_column, style))
+    opened = open_corpus(corpus, **o.reading(locals()))
     items = test_items(opened, opened.styles, source, to)
     outputs = {path: System(path, opened, to).outputs(items) for path in systems}
     human.write_sheets(Location.of(out), items, outputs, protocol, sentences, raters, seed)

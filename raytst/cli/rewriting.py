@@ -39,8 +39,11 @@ def transfer(
     address: o.Address = None,
     text_column: o.TextColumn = None,
     context_column: o.ContextColumn = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Rewrite text into a style."""
+    from raytst import api
     from raytst.files.inputs import open_input
     from raytst.files.transfer import Task, check_output, rewrite_here, write_results
     from raytst.storage import Location
@@ -48,7 +51,7 @@ def transfer(
     if n_best > 1 and not as_json:
         raise UserError("plain output has one rewrite for each input. Add --json to --n-best.")
     task = Task(Location.of(model), to, strength, keep or (), n_best)
-    source = open_input(texts, input_, text_column, context_column, context)
+    source = open_input(texts, input_, api.options_of(**o.reading(locals())), context)
     file = Location.of(output) if output else None
     check_output(source, file, as_json)
     rewriter = task.load("cpu" if workers else None)
@@ -69,13 +72,15 @@ def mask(
     context: Context = "",
     text_column: o.TextColumn = None,
     context_column: o.ContextColumn = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Show each token's attribution, and what is masked."""
     from raytst import api
     from raytst.console import printable
     from raytst.files.inputs import open_input
 
-    source = open_input(texts, input_, text_column, context_column, context)
+    source = open_input(texts, input_, api.options_of(**o.reading(locals())), context)
     rewriter = api.load(model)
     for chunk in source.chunks():
         results = rewriter.mask([row.text for row in chunk], context=[row.context for row in chunk])

@@ -95,6 +95,8 @@ def train(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Train a model."""
     from raytst import api
@@ -112,7 +114,7 @@ def train(
         address=address,
         max_gpus=max_gpus,
         track=track,
-        **o.reading(text_column, style_column, context_column, style),
+        **o.reading(locals()),
     )
     _print_trained(trained)
 
@@ -146,6 +148,8 @@ def sweep(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
 ) -> None:
     """Search settings with Ray Tune and Optuna, and train the winner in full."""
     from raytst import api
@@ -170,7 +174,7 @@ def sweep(
         address=address,
         max_gpus=max_gpus,
         track=track,
-        **o.reading(text_column, style_column, context_column, style),
+        **o.reading(locals()),
     )
     run = Run(Location.of(trained))
     console().print(leaderboard(trained.trials), "")

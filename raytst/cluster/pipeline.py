@@ -14,6 +14,7 @@ from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
 from raytst.console import note, warn
 from raytst.corpus.corpus import Corpus
+from raytst.errors import full_disk_named
 from raytst.evaluation.masking_study import study, study_stages
 from raytst.evaluation.scores import collapses
 from raytst.methods.settings import Settings
@@ -38,7 +39,7 @@ def working_on(
     request = {"corpus": corpus.summary.fingerprint, **request}
     run.check_free(request, resume)
     _describe(corpus)
-    with connect(placement.address):
+    with connect(placement.address), full_disk_named(run.folder):
         capacity = Capacity.of_cluster(placement.max_gpus)
         capacity = bring_up(capacity, capacity.workers(placement.workers), placement.workers or 1)
         check_gpus(capacity)

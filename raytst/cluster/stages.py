@@ -11,6 +11,7 @@ from raytst.cluster.nodes import own_device
 from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity
 from raytst.console import note
+from raytst.evaluation.judges import warn_if_guessing
 from raytst.stages.base import DriverStage, Stage, Store, TaskStage
 from raytst.training.memory import keep_freed_memory
 
@@ -52,3 +53,5 @@ def _side_by_side(tasks: dict[str, TaskStage], store: Store, capacity: Capacity)
     scores = {label: store.facts(stage).get("accuracy") for label, stage in tasks.items()}
     if scored := [f"{label} {score:.1f}%" for label, score in scores.items() if score]:
         note(f"Dev accuracy: {', '.join(scored)}")
+    if scores.get("judge"):
+        warn_if_guessing(scores["judge"] or 0, len(store.styles))

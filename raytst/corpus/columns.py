@@ -1,26 +1,24 @@
 """Which column holds the text, and which the style."""
 
+import itertools
 import re
 import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Any
 
 from raytst.errors import UserError, quoted, unknown
-from raytst.tables.reading import STYLE_NAMES, TEXT_NAMES, Table, cell_text
+from raytst.tables.table import Table, cell_text
 
+TEXT_NAMES = frozenset({"text", "sentence", "review", "reviews", "comment", "content", "message"})
+STYLE_NAMES = frozenset(
+    {"style", "label", "labels", "label_name", "gold_label", "sentiment", "class", "polarity"}
+)
 MAX_STYLES = 64
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "dev": "dev",
-    "val": "dev",
-    "valid": "dev",
-    "validation": "dev",
-    "test": "test",
-}
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"}
+SPLIT_NAMES |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 _LIKELY_STYLES = 12  # a column with more values is a candidate only if no other is
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*(e[+-]?\d\d?)?|e[+-]?\d\d?)")
-_MISSING = re.compile(r"nan|n/a|#n/a|#\S+[!?]")  # as pandas and spreadsheets write a gap
 _NOT_PROSE = re.compile(r"[\d\W]*|https?://\S*|(?=.*\d)[!-~]+")
 
 
@@ -31,14 +29,15 @@ class NoStyleColumn(UserError):
 @lru_cache(maxsize=4096)
 def normal_label(label: str) -> str:
     """Labels that differ only in case, in spacing or as 1 and 1.0 are the same label."""
-    label = " ".join(unicodedata.normalize("NFKC", label).lower().split())
+    label = " ".join(unicodedata.normalize("NFKC", label).lower().split()).replace("i̇", "i")  # İ
     if _NUMBER.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
         return str(int(number))
     return label
 
 
-def is_missing(label: str) -> bool:
-    return not label or bool(_MISSING.fullmatch(label))
+def label_of(cell: Any) -> str:
+    """A list of one label is that label."""
+    return normal_label(cell_text(cell[0] if isinstance(cell, list) and len(cell) == 1 else cell))
 
 
 @dataclass
@@ -64,19 +63,25 @@ class Columns:
             raise UserError(f"{self.table.file}: two columns are named {name!r}. Give its number.")
         raise UserError(f"{self.table.file}: {unknown('column', name, self.table.columns)}")
 
-    def text(self, name: str | None, taken: list[int]) -> list[int]:
+    def text(self, name: str | None, taken: list[int], labelled: bool = False) -> list[int]:
         """`a+b` names two columns to be joined."""
         if name is not None:
             whole = "+" not in name or name in self.table.columns
             return [self.named(part) for part in ([name] if whole else name.split("+"))]
         free = [column for column in range(len(self.table.columns)) if column not in taken]
-        known = self._called(free, TEXT_NAMES)
+        sample = [cells for _, cells in itertools.islice(self.table.rows(), 200)]
+        known = [c for c in self._called(free, TEXT_NAMES) if not _holds_no_text(sample, c)]
         if len(known) == 1 or len(free) == 1:
             return known or free
         free = [c for c in free if c not in self._called(free, STYLE_NAMES)] or free
         varied = [c for c in free if self._profiles[c].prose and not self._repeats(c)] or free
         most = max((self._profiles[column].prose for column in varied), default=0)
         likely = [c for c in varied if most and self._profiles[c].prose >= most / 3]
+        if len(likely) == len(self.table.columns) > 1 and labelled:
+            raise UserError(
+                f"{self.table.file}: every column holds text, so each style seems to have a column: "
+                f"{quoted(self.table.columns)}. Save each as a file of its own, in one folder."
+            )
         return [self._only(likely, "text")]
 
     def style(self, name: str | None, taken: list[int]) -> int:
@@ -84,12 +89,17 @@ class Columns:
             return self.named(name)
         free = [column for column in range(len(self.table.columns)) if column not in taken]
         known = self._called(free, STYLE_NAMES)
-        if len(known) == 1:
+        if len(known) == 1 and not self._called(known, frozenset({"class"})):
             return known[0]
         counts = {column: len(self._profiles[column].values) for column in free}
         possible = [c for c in free if 2 <= counts[c] <= MAX_STYLES and c != self.split]
         repeating = [column for column in possible if self._repeats(column)]
         likely = [column for column in repeating if counts[column] <= _LIKELY_STYLES]
+        if len(known) == 1:  # `class` may be a product's, if it and another column hold words
+            rivals = [
+                c for c in likely if self._profiles[c].prose and self._profiles[known[0]].prose
+            ]
+            return self._only(sorted({*known, *rivals}), "style")
         return self._only(likely or repeating or (possible if len(free) == 1 else []), "style")
 
     @cached_property
@@ -101,7 +111,8 @@ class Columns:
         return None
 
     def _called(self, columns: range | list[int], names: frozenset[str]) -> list[int]:
-        return [column for column in columns if self.table.columns[column].strip().lower() in names]
+        """A nested column goes by its last name."""
+        return [c for c in columns if self.table.columns[c].strip().lower().split(".")[-1] in names]
 
     def _repeats(self, column: int) -> bool:
         profile = self._profiles[column]
@@ -135,7 +146,7 @@ class Columns:
             if len(profiles) == 2 and len(cells) > 2:
                 cells = [cells[0], cells[-1]]
             for profile, cell in zip(profiles, cells, strict=False):
-                if not (value := cell_text(cell).strip()):
+                if isinstance(cell, dict) or not (value := cell_text(cell).strip()):
                     continue
                 profile.filled += 1
                 if len(profile.values) <= MAX_STYLES:
@@ -143,3 +154,11 @@ class Columns:
                 if index < 5000 and not _NOT_PROSE.fullmatch(value[:200]):
                     profile.prose += len(value.encode(errors="replace"))
         return profiles
+
+
+def _holds_no_text(sample: list[list[Any]], column: int) -> bool:
+    """Whatever its name, a column of numbers or of objects is not the text."""
+    cells = [cell for cells in sample for cell in cells[column : column + 1] if cell_text(cell)]
+    return len(cells) > 2 and all(
+        isinstance(cell, dict) or re.fullmatch(r"[\d.,\s]+", cell_text(cell)) for cell in cells
+    )

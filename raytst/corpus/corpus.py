@@ -1,28 +1,30 @@
-"""A corpus: labelled rows in three splits, streamed from the user's files."""
+"""A corpus, streamed one way: tables, then rows (sources.py), styles, and splits."""
 
 import array
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from raytst.corpus.columns import MAX_STYLES, is_missing, normal_label
 from raytst.corpus.demo import demo_source
 from raytst.corpus.folders import Layout, read_folder
 from raytst.corpus.named import NAMED, fetch
 from raytst.corpus.sources import Options, Row, table_source
 from raytst.corpus.splits import hold_out, text_key
+from raytst.corpus.styles import Styles
 from raytst.errors import UserError, quoted
-from raytst.storage import Location, PathLike
+from raytst.storage import Location
+from raytst.tables.binary import saved, unzipped
 
 SPLITS = ("train", "dev", "test")
 MIN_ROWS = 5  # of each style, to train on
 _TINY = 200
 _UNBALANCED = 5
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass
@@ -40,19 +42,14 @@ class Summary:
 
 
 class Corpus:
-    def __init__(
-        self, path: PathLike, options: Options | None = None, by_name: bool = False
-    ) -> None:
-        """A path that exists wins over a corpus of that name, unless `by_name` is set."""
-        self.options = options or Options()
-        self.location = Location.of(path)
-        self.name = str(path) if str(path) in ("demo", *NAMED) else str(self.location)
-        self.layout = self._find(str(path), by_name)
-        self._renames: dict[str, str] = {}
-        for name, labels in self.options.styles.items():
-            for label in map(normal_label, map(str, labels)):
-                if self._renames.setdefault(label, name) != name:
-                    raise UserError(f"--style gives the label {label!r} to two styles. Keep one.")
+    def __init__(self, path: Any, options: Options | None = None, by_name: bool = False) -> None:
+        """`path` may be a table in memory. One that exists wins over a name, unless `by_name`."""
+        self.options, in_memory = options or Options(), not isinstance(path, str | os.PathLike)
+        self.location = saved(path) if in_memory else Location.of(path)
+        given = self.location.name if in_memory else os.fspath(path)
+        self.name = given if in_memory or given in ("demo", *NAMED) else str(self.location)
+        self.layout = self._find(given, by_name)
+        self._styles = Styles(self.layout.sources, self.options.styles, self.name)
 
     def _find(self, path: str, by_name: bool) -> Layout:
         if not path:
@@ -66,9 +63,9 @@ class Corpus:
                     f"the names {quoted(['demo', *NAMED])}."
                 )
             self.location, self.options = fetch(path, self.options)
-        if self.location.is_folder():
-            return read_folder(self.location, self.options)
-        return Layout([table_source(self.location, self.options, "")])
+        if (location := unzipped(self.location)).is_folder():
+            return read_folder(location, self.options)
+        return Layout([table_source(self.options.open(location, labelled=True), self.options, "")])
 
     @property
     def styles(self) -> list[str]:
@@ -78,65 +75,26 @@ class Corpus:
     def joins_columns(self) -> bool:
         return any(source.joins_columns for source in self.layout.sources)
 
-    def style_of(self, label: str) -> str | None:
-        return self._renames.get(label) if self._renames else label
+    def references(self, style: str) -> list[Location]:
+        """The files of people's rewrites of that style's test sentences."""
+        found = [
+            f for label, f in self.layout.references.items() if self._styles.of(label) == style
+        ]
+        return found[0] if len(found) == 1 and "test" not in self._held_out.values() else []
 
     def rows(self, skipped: Counter[str] | None = None) -> Iterator[Row]:
         """Every row with its split, in the files' order."""
         held = self._held_out
-        for row in self._labelled(Counter() if skipped is None else skipped):
+        for row in self._styles.rows(Counter() if skipped is None else skipped):
             if row.split in ("dev", "test"):
                 yield row
             else:
                 split = held.get(text_key(row.text), "train") if held else "train"
                 yield Row(row.text, row.style, split, row.context)
 
-    def _labelled(self, skipped: Counter[str]) -> Iterator[Row]:
-        labels: set[str] = set()
-        for source in self.layout.sources:
-            for row in source.rows():
-                if isinstance(row, str):
-                    skipped[row] += 1
-                    continue
-                if row.style not in labels and row.style.isdigit() and row.text.lower() in _TOTALS:
-                    skipped["a spreadsheet's total"] += 1
-                    continue
-                if len(labels) < 10 * MAX_STYLES:
-                    labels.add(row.style)
-                if not self._renames and len(labels) > MAX_STYLES:
-                    raise UserError(
-                        f"{source.file}: has over {MAX_STYLES} styles, which is the limit. Check "
-                        "--style-column, or merge labels with --style NAME=VALUE,VALUE."
-                    )
-                if self._lacks_style(row.style):
-                    skipped["no style"] += 1
-                elif (style := self.style_of(row.style)) is None:
-                    skipped["label not chosen by --style"] += 1
-                else:
-                    yield row if style == row.style else row._replace(style=style)
-        missing = [label for label in self._renames if label not in labels]
-        if missing and len(labels) < 10 * MAX_STYLES:
-            raise UserError(
-                f"{self.name}: no row has the label {quoted(missing)} that --style names. "
-                f"The labels are {quoted(sorted(labels)[:MAX_STYLES])}."
-            )
-
-    def _lacks_style(self, label: str) -> bool:
-        """A "-" marks a missing label too, unless it stands opposite a "+"."""
-        blank = is_missing(label) or (label == "-" and not self._has_plus)
-        return blank and label not in self._renames
-
-    @cached_property
-    def _has_plus(self) -> bool:
-        rows = (row for source in self.layout.sources for row in source.rows())
-        return any(isinstance(row, Row) and row.style == "+" for row in rows)
-
     @cached_property
     def _held_out(self) -> dict[int, str]:
-        given = {row.split for row in self._labelled(Counter())}
-        missing = [split for split in ("dev", "test") if split not in given]
-        spare = (row for row in self._labelled(Counter()) if row.split in ("", "train"))
-        return hold_out(spare, missing) if missing else {}
+        return hold_out(self._styles.rows(Counter()))
 
     @cached_property
     def summary(self) -> Summary:
@@ -187,8 +145,13 @@ class Corpus:
         for split, count in summary.overlap.items():
             if count:
                 yield f"overlap: {count:,} {split} rows are also in train, which flatters scores"
+        used = {file for style in sizes for file in self.references(style)}
+        if unused := [
+            f.name for fs in self.layout.references.values() for f in fs if f not in used
+        ]:
+            yield f"these references match no style's test file, and are not used: {quoted(unused)}"
         if self.layout.ignored:
-            yield f"not read, going by their names: {quoted(self.layout.ignored)}"
+            yield f"not read, going by their names or columns: {quoted(self.layout.ignored)}"
 
     def check_trainable(self) -> None:
         styles = self.summary.styles

@@ -1,15 +1,18 @@
 """One file of a corpus, as a stream of labelled texts."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
-from raytst.corpus.columns import SPLIT_NAMES, Columns, normal_label
+from raytst.corpus.columns import SPLIT_NAMES, STYLE_NAMES, TEXT_NAMES, Columns, label_of
 from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.lines import TextFile
-from raytst.tables.reading import Table, cell_text, open_table
+from raytst.tables.lines import MAX_LINE, TextFile, too_long
+from raytst.tables.reading import Format, open_table
+from raytst.tables.table import Table, cell_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -22,11 +25,16 @@ class Options:
     style_column: str | None = None
     context_column: str | None = None
     styles: Mapping[str, Sequence[str]] = field(default_factory=dict)  # name: labels
+    format: Format = Format()
 
     @property
     def columns(self) -> list[str]:
         names = (self.text_column, self.style_column, self.context_column)
         return [part for name in names if name for part in (name, *name.split("+"))]
+
+    def open(self, file: Location, labelled: bool) -> Table:
+        names = {*TEXT_NAMES, *STYLE_NAMES, *(n.lower() for n in self.columns if not n.isdigit())}
+        return open_table(file, names, self.format, labelled)
 
 
 class Row(NamedTuple):
@@ -44,10 +52,11 @@ class Source:
     description: str
     rows: Callable[[], Iterator[Row | str]]
     joins_columns: bool = False
+    used: frozenset[str] = frozenset()  # the names of a table's text and style columns
 
 
-def line_source(file: Location, style: str, split: str) -> Source:
-    text, label = TextFile(file), normal_label(style)
+def line_source(file: Location, options: Options, style: str, split: str) -> Source:
+    text, label = TextFile(file, options.format.encoding), label_of(style)
 
     def rows() -> Iterator[Row | str]:
         return (Row(line.strip(), label, split) if line.strip() else "empty row" for line in text)
@@ -55,40 +64,71 @@ def line_source(file: Location, style: str, split: str) -> Source:
     return Source(str(file), f"{text.encoding}, one text a line, style {label!r}", rows)
 
 
-def table_source(file: Location, options: Options, split: str, style: str = "") -> Source:
+def labelled_source(file: Location, labels: Location, options: Options, split: str) -> Source:
+    """Line n of `labels` is the label of line n of `file`."""
+    texts, names = (TextFile(each, options.format.encoding) for each in (file, labels))
+
+    def rows() -> Iterator[Row | str]:
+        for number, (text, label) in enumerate(itertools.zip_longest(texts, names), 1):
+            if None in (text, label) and (text or label).strip():
+                raise UserError(f"{file}, line {number}: it and {labels.name} differ in length.")
+            yield Row(text.strip(), label_of(label), split) if text and text.strip() else "no text"
+
+    return Source(str(file), f"{texts.encoding}, one text a line, labels in {labels.name}", rows)
+
+
+def document_source(files: list[Location], options: Options, style: str, split: str) -> Source:
+    @cache
+    def rows() -> list[Row | str]:
+        texts = ("".join(TextFile(file, options.format.encoding)).strip() for file in files)
+        return [
+            Row(t.replace("\r\n", "\n"), label_of(style), split) if t else "no text" for t in texts
+        ]
+
+    return Source(str(files[0].parent), f"one text a file, style {style!r}", lambda: iter(rows()))
+
+
+def table_source(table: Table, options: Options, split: str, style: str = "") -> Source:
     """With `style`, every row has that style, and no column is needed for it."""
-    table = open_table(file, options.columns, labelled=not style)
-    columns = Columns(table)
+    file, columns = table.file, Columns(table)
     given = [columns.named(name) for name in (options.context_column, options.style_column) if name]
-    texts = columns.text(options.text_column, given)
+    texts = columns.text(options.text_column, given, labelled=not style)
     context = given[0] if options.context_column else None
     label = None if style else columns.style(options.style_column, texts + given)
     if label in texts:
         raise UserError(f"{file}: the text and the style need different columns. Check the flags.")
+    # Class names replace their numbers, unless --style speaks of the numbers.
+    classes = table.class_names.get(table.columns[label], []) if label is not None else []
+    by_number = any(str(v).strip().isdigit() for values in options.styles.values() for v in values)
+    names = {str(i): label_of(n) for i, n in enumerate(classes) if not by_number}
+    names |= {"-1": ""} if classes else {}
+    subtitles = 0 if label is None else _second_headers(table, label)
 
     def rows() -> Iterator[Row | str]:
-        yield from ["title above the header"] * table.title_rows
-        for line, raw in table.rows():
-            cells = fitted(table, raw, texts[0])
-            if cells is None:
+        yield from ["title above the header"] * table.title_rows + ["second header"] * subtitles
+        for line, raw in itertools.islice(table.rows(), subtitles, None):
+            if (values := table.fitted(raw, texts[0])) is None:
                 yield "more cells than columns"
                 continue
-            cells = [cell_text(cell).strip() for cell in cells]
+            cells = [cell_text(cell).replace("\r\n", "\n").strip() for cell in values]
             if table.kind == "jsonl" and _SURROGATE.search("".join(cells)):
                 raise UserError(f"{file}, line {line}: has half of a \\u pair. Mend or remove it.")
-            text = " ".join(cells[column] for column in texts).strip()
+            if len(text := " ".join(cells[column] for column in texts).strip()) > MAX_LINE:
+                raise too_long(f"{file}, line {line}")
+            value = style if label is None else values[label]
             if not text:
                 yield "no text" if any(cells) else "empty row"
             elif cells == table.columns:
                 yield "repeated header"
+            elif isinstance(value, list) and len(value) != 1:
+                yield "several labels" if value else "no style"
             else:
-                stated = "" if columns.split is None else normal_label(cells[columns.split])
-                yield Row(
-                    text,
-                    normal_label(style if label is None else cells[label]),
-                    split or SPLIT_NAMES.get(stated, ""),
-                    "" if context is None else cells[context],
+                name = label_of(value)
+                stated = (
+                    "" if columns.split is None else SPLIT_NAMES.get(label_of(cells[columns.split]))
                 )
+                beside = "" if context is None else cells[context]
+                yield Row(text, names.get(name, name), split or stated or "", beside)
 
     facts = [
         f"separated by {table.delimiter!r}" if table.delimiter else table.kind,
@@ -98,18 +138,22 @@ def table_source(file: Location, options: Options, split: str, style: str = "") 
         f"style {style!r}" if label is None else f"style in {table.columns[label]!r}",
         "" if context is None else f"context in {table.columns[context]!r}",
     ]
-    return Source(str(file), ", ".join(filter(None, facts)), rows, joins_columns=len(texts) > 1)
+    used = frozenset(table.columns[c] for c in (*texts, label) if c is not None and table.header)
+    return Source(str(file), ", ".join(filter(None, facts)), rows, len(texts) > 1, used)
 
 
-def fitted(table: Table, cells: list[Any], text: int) -> list[Any] | None:
-    """One cell for each column, or None if that cannot be done without guessing."""
-    width = len(table.columns)
-    if len(cells) <= width:
-        return cells + [None] * (width - len(cells))
-    while len(cells) > width and not cell_text(cells[-1]).strip():
-        cells = cells[:-1]
-    if len(cells) > width and width == 2 and table.delimiter:
-        # Beside one other column, the extra delimiters can only be the text's own.
-        join = table.delimiter.join
-        return [join(cells[:-1]), cells[-1]] if text == 0 else [cells[0], join(cells[1:])]
-    return cells if len(cells) == width else None
+def _second_headers(table: Table, label: int) -> int:
+    """A survey's export has a row or two of questions: their "labels" are wordier than any other."""
+    if table.kind not in ("delimited", "xlsx") or not table.header:
+        return 0
+    labels = [
+        label_of(cells[label : label + 1]) for _, cells in itertools.islice(table.rows(), 500)
+    ]
+    if len(rest := labels[2:]) < 8 or len(set(rest)) > len(rest) / 2:
+        return 0
+    numbers = not any(map(str.isalpha, "".join(rest)))
+    most = 0 if numbers else max(len(each.split()) for each in rest)
+    is_header = [
+        len(x) > 3 and x not in rest and len(re.findall(r"[^\W\d]+", x)) > most for x in labels
+    ]
+    return is_header[0] + (is_header[0] and is_header[1])

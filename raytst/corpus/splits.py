@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from raytst.corpus.sources import Row
 
@@ -17,11 +17,15 @@ def text_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(plain, digest_size=8, key=b"raytst").digest(), "big")
 
 
-def hold_out(rows: Iterable[Row], splits: Sequence[str]) -> dict[int, str]:
+def hold_out(rows: Iterable[Row]) -> dict[int, str]:
     """The split of each held-out text, by its key. Each style gives its smallest keys."""
     heaps: dict[str, list[int]] = defaultdict(list)
     members: dict[str, set[int]] = defaultdict(set)
+    splits = ["dev", "test"]  # that are missing
     for row in rows:
+        if row.split in ("dev", "test"):
+            splits = [split for split in splits if split != row.split]
+            continue
         key, heap = text_key(row.text), heaps[row.style]
         full = len(heap) == round(MOST / SHARE)
         if key not in members[row.style] and (not full or key < -heap[0]):

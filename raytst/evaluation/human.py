@@ -11,7 +11,8 @@ from raytst.corpus.columns import Columns, normal_label
 from raytst.errors import UserError, import_extra, quoted, unknown
 from raytst.evaluation.items import Item, plain
 from raytst.storage import Location
-from raytst.tables.reading import cell_text, open_table
+from raytst.tables.reading import open_table
+from raytst.tables.table import cell_text
 from raytst.tables.writing import text_sink, write_delimited
 
 KEY = "key.json"
@@ -104,7 +105,7 @@ def read_sheets(folder: Location) -> dict[str, Any]:
 def _answers(
     sheet: Location, questions: Mapping[str, Sequence[str]], tasks: int
 ) -> Iterator[tuple[int, str, int]]:
-    table = open_table(sheet, ["id", *questions])
+    table = open_table(sheet, ["id", *map(str.lower, questions)])
     columns = {name: Columns(table).named(name) for name in ("id", *questions)}
     seen = set()
     for line, cells in table.rows():

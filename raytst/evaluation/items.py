@@ -66,10 +66,7 @@ def test_items(
 
 
 def _with_references(corpus: Corpus, style: str, items: list[Item]) -> list[Item]:
-    labels = [label for label in corpus.layout.references if corpus.style_of(label) == style]
-    if len(labels) != 1 or "test" in corpus.summary.made_splits:
-        return items
-    columns = [_read_reference(file, items) for file in corpus.layout.references[labels[0]]]
+    columns = [_read_reference(file, items) for file in corpus.references(style)]
     return [
         replace(item, references=tuple(rest)) for item, *rest in zip(items, *columns, strict=True)
     ]

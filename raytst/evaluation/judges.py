@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from raytst.console import note, progress_bars
+from raytst.console import note, progress_bars, warn
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
@@ -29,6 +29,7 @@ ARCHITECTURES = {
 }
 DEV_JUDGE = ClassifierSpec("lstm", True, 64, seed=2**32 + 2)
 MOST_TOKENS = 256  # of each training row that a judge learns from
+_ABOVE_CHANCE = 15  # points of accuracy, under which a judge gets a warning
 _VERSION = 1  # of the cache
 
 
@@ -96,6 +97,14 @@ class JudgeData:
         return vocabulary, examples("train"), examples("dev")
 
 
+def warn_if_guessing(accuracy: float, styles: int) -> None:
+    if accuracy < 100 / styles + _ABOVE_CHANCE:
+        warn(
+            f"the judge is right on only {accuracy:.0f}% of dev sentences, which is near chance, so "
+            "scores and statuses mean little. Check with `raytst inspect` that the styles differ."
+        )
+
+
 def corpus_judges(data: JudgeData, architecture: str) -> Judges:
     """From the cache, or trained now and cached."""
     spec = ARCHITECTURES[architecture]
@@ -111,5 +120,6 @@ def corpus_judges(data: JudgeData, architecture: str) -> Judges:
             classifier.save(Location.of(draft), scores)
             fit_language_model(train).save(Location.of(draft))
             Location.of(draft / "vocabulary.json").write_json(vocabulary.words)
+    warn_if_guessing((folder / "classifier.json").read_json()["dev"]["accuracy"], len(data.styles))
     vocabulary = Vocabulary((folder / "vocabulary.json").read_json())
     return Judges(vocabulary, data.styles, Classifier.load(folder), KneserNey.load(folder))

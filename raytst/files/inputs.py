@@ -1,18 +1,18 @@
 """What is to be rewritten: arguments, standard input, lines of text, or a table."""
 
-import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from raytst.console import note
 from raytst.corpus.columns import Columns
-from raytst.corpus.sources import Options, fitted
+from raytst.corpus.sources import Options
 from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.lines import TextFile, bare, numbered_lines
-from raytst.tables.reading import TABLE_KINDS, Table, cell_text, kind_of, open_table
+from raytst.tables import lines
+from raytst.tables.binary import unzipped
+from raytst.tables.table import TABLE_KINDS, Table, cell_text, kind_of
 
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 1_000_000
@@ -46,18 +46,15 @@ class Input:
 
 
 def open_input(
-    texts: Sequence[str] | None,
-    path: str | None,
-    text_column: str | None = None,
-    context_column: str | None = None,
-    context: str = "",
+    texts: Sequence[str] | None, path: str | None, options: Options, context: str
 ) -> Input:
     if texts and path:
         raise UserError("there is both TEXT and --input. Give one of them.")
     file = Location.of(path) if path and path != "-" else None
-    if file and (text_column or context_column or kind_of(file) in TABLE_KINDS):
-        return _table(file, Options(text_column, context_column=context_column), context)
-    if text_column or context_column:
+    inner = unzipped(file) if file else None
+    if inner and (options.columns or options.format.separator or kind_of(inner) in TABLE_KINDS):
+        return replace(_table(inner, options, context), file=file)
+    if options.columns:
         raise UserError("--text-column and --context-column need a table. Give one with --input.")
     if texts:
         return Input(lambda: (Record(text, context) for text in texts))
@@ -65,20 +62,25 @@ def open_input(
         raise UserError(f"{file}: does not exist. Check --input.")
 
     def records() -> Iterator[Record]:
-        for line in TextFile(file) if file else _standard_input():
-            text = bare(line)
-            yield Record(text, context, ending="\r\n" if line.endswith("\r\n") else "\n")
+        encoding = options.format.encoding
+        for line in lines.TextFile(inner, encoding) if inner else _standard_input(encoding):
+            yield Record(
+                lines.bare(line), context, ending="\r\n" if line.endswith("\r\n") else "\n"
+            )
 
     return Input(records, file, interactive=not file and sys.stdin.isatty())
 
 
-def _standard_input() -> Iterator[str]:
-    stream = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "raytst-1252", "\n")
-    return numbered_lines(stream, "standard input")
+def _standard_input(encoding: str | None) -> Iterator[str]:
+    """A stream cannot be read twice, so only what has already arrived is sampled."""
+    stream: Any = sys.stdin.buffer
+    head = stream.peek() if hasattr(stream, "peek") and not stream.isatty() else b""
+    encoding = encoding or lines.guess_encoding(lines.telling(head))
+    return lines.decoded_lines(stream, encoding, "standard input", head=b"")
 
 
 def _table(file: Location, options: Options, context: str) -> Input:
-    table = open_table(file, options.columns, labelled=False)
+    table = options.open(file, labelled=False)
     columns = Columns(table)
     beside = [columns.named(options.context_column)] if options.context_column else []
     texts = columns.text(options.text_column, beside)
@@ -87,13 +89,16 @@ def _table(file: Location, options: Options, context: str) -> Input:
 
     def records() -> Iterator[Record]:
         for line, raw in table.rows():
-            cells = fitted(table, raw, texts[0])
+            cells = table.fitted(raw, texts[0])
             if cells is None:
                 raise UserError(
                     f"{file}, line {line}: has {len(raw)} cells for {len(table.columns)} columns. "
-                    "Put quotes around the text that holds the separator."
+                    "Put quotes around the text that holds the separator, or name it with --separator."
                 )
             text = " ".join(cell_text(cells[column]) for column in texts)
-            yield Record(text, cell_text(cells[beside[0]]) if beside else context, cells)
+            if len(text) > lines.MAX_LINE:
+                raise lines.too_long(f"{file}, line {line}")
+            own = cells[: len(cells) - table.nested]
+            yield Record(text, cell_text(cells[beside[0]]) if beside else context, own)
 
     return Input(records, file, table)

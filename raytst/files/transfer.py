@@ -13,12 +13,12 @@ from typing import IO, Any
 import pyarrow as pa
 
 from raytst.console import note, printable
-from raytst.errors import UserError
+from raytst.errors import UserError, full_disk_named
 from raytst.files.inputs import Input, Record
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location
 from raytst.tables import writing
-from raytst.tables.reading import TABLE_KINDS, cell_text, kind_of
+from raytst.tables.table import TABLE_KINDS, cell_text, kind_of
 
 Results = Iterable[tuple[Record, Rewrite]]
 
@@ -62,6 +62,8 @@ def check_output(source: Input, output: Location | None, as_json: bool) -> None:
         raise UserError(
             f"{output}: is the input, which is never replaced. Choose another --output."
         )
+    if output.name.lower().endswith((".zip", ".arrow")):
+        raise UserError(f"{output}: raytst does not write that format. Use .gz or .parquet.")
     if as_json and kind_of(output) in ("csv", "tsv", "tab", "xlsx", "parquet"):
         raise UserError(f"{output}: --json writes JSON Lines. Name the file .jsonl.")
 
@@ -86,7 +88,8 @@ def write_results(source: Input, results: Results, output: Location | None, as_j
     if output is None:
         writer.to_stream(_Terminal() if sys.stdout.isatty() else _utf8_output())
     elif not output.is_remote and os.path.exists(output.uri) and not os.path.isfile(output.uri):
-        writer.to_file(Path(output.uri), packed=False)  # a device or a pipe cannot be replaced
+        with full_disk_named(output):  # a device or a pipe cannot be replaced
+            writer.to_file(Path(output.uri), packed=False)
     else:
         with output.staged() as draft:
             writer.to_file(draft, packed=output.name.endswith(".gz"))
@@ -135,14 +138,15 @@ class _Writer:
             writing.write_json_lines(sink, self._columns(), self._rows())
         else:
             own = table.delimiter if table else ""
-            delimiter = {"tsv": "\t", "tab": "\t", "csv": own.strip("\t")}.get(kind, own)
+            delimiter = {"tsv": "\t", "tab": "\t", "csv": own.strip("\t@")}.get(kind, own)
             writing.write_delimited(sink, self._with_header(), delimiter or ",")
 
     def _columns(self) -> list[str]:
         """The input's columns and the two new ones. A name that is taken gets a number."""
         names: list[str] = []
         table = self.source.table
-        for name in (*(table.columns if table else ["text"]), "rewrite", "status"):
+        own = table.columns[: len(table.columns) - table.nested] if table else ["text"]
+        for name in (*own, "rewrite", "status"):
             options = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
             names.append(next(option for option in options if option not in names))
             if names[-1] != name:

@@ -74,8 +74,8 @@ class Method(nn.Module, ABC, Generic[S]):
         """Each segment's candidates, best first. The segments are one batch, of like length."""
 
     @abstractmethod
-    def style_probabilities(self, texts: Sequence[str], contexts: Sequence[str]) -> np.ndarray:
-        """[texts, styles]: what gives a rewrite its score."""
+    def style_probabilities(self, segments: Sequence[Segment]) -> np.ndarray:
+        """[segments, styles], of their texts: what gives a rewrite its score."""
 
     def mask(self, segments: Sequence[Segment]) -> list[list[tuple[float, bool]]]:
         """Each token's attribution, and whether the method would hide it."""

@@ -1,6 +1,6 @@
 """Text in, Rewrite out: the one path from a model to the user."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from raytst.errors import UserError
@@ -71,6 +71,8 @@ class Rewriter:
 
 
 def _strings(value: str | Sequence[str], name: str) -> list[str]:
+    if hasattr(value, "columns") or isinstance(value, Mapping):  # it would give its columns' names
+        raise UserError(f'{name} is a whole table. Give one column, such as table["review"].')
     values = [value] if isinstance(value, str) else list(value)
     for index, item in enumerate(values):
         if not isinstance(item, str):
@@ -84,6 +86,6 @@ def _with_contexts(
     texts = _strings(texts, "texts")
     if context is None or isinstance(context, str):
         context = [context or ""] * len(texts)
-    if len(context) != len(texts):
+    if len(context := _strings(context, "context")) != len(texts):
         raise UserError(f"{len(context)} contexts for {len(texts)} texts: give one, or one each")
-    return list(zip(texts, _strings(context, "context"), strict=True))
+    return list(zip(texts, context, strict=True))

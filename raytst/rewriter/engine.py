@@ -1,6 +1,6 @@
 """Requests in, Rewrites out: sentences, protection, attempts and edits around any method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -11,9 +11,10 @@ from raytst.errors import UserError, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Candidate, Method, Segment
 from raytst.networks.batch import by_length
 from raytst.text.edits import Edit, apply_edits, edits_between
+from raytst.text.prose import prose_blocks, prose_tokens
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
-from raytst.text.tokens import Token, tokenize
+from raytst.text.tokens import Token
 
 T = TypeVar("T")
 
@@ -110,7 +111,7 @@ class Engine:
 
     def rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
         settings, sentences = self.model.settings, self._sentences(requests)
-        sources = self._in_batches(self._classify, [sentence.segment for sentence in sentences])
+        sources = self._in_batches(self.model.style_probabilities, [s.segment for s in sentences])
         for sentence, probabilities in zip(sentences, sources, strict=True):
             sentence.best = _Version([], probabilities)
         open_ = [s for s in sentences if s.score < settings.settled or not settings.screen]
@@ -165,16 +166,13 @@ class Engine:
             if any(e.start < t.end and t.start < e.end for e in edits for t in segment.locked):
                 return None
         if probabilities is None:
-            (probabilities,) = self.model.style_probabilities([text], [segment.context])
+            rewritten = replace(segment, text=text, tokens=prose_tokens(text), locked=frozenset())
+            (probabilities,) = self.model.style_probabilities([rewritten])
         return _Version(edits, probabilities)
-
-    def _classify(self, segments: Sequence[Segment]) -> list[np.ndarray]:
-        texts, contexts = [s.text for s in segments], [s.context for s in segments]
-        return list(self.model.style_probabilities(texts, contexts))
 
     @torch.no_grad()
     def _in_batches(
-        self, work: Callable[[Sequence[Segment]], list[T]], segments: Sequence[Segment]
+        self, work: Callable[[Sequence[Segment]], Iterable[T]], segments: Sequence[Segment]
     ) -> list[T]:
         most, found = self.model.settings.max_tokens, dict[int, T]()
         lengths = [len(s.tokens) + min(most, len(s.context)) for s in segments]
@@ -186,13 +184,12 @@ class Engine:
     def _sentences(self, requests: Sequence[Request]) -> list[_Sentence]:
         settings, sentences = self.model.settings, []
         for index, request in enumerate(requests):
-            text, tokens = request.text, tokenize(request.text)
-            kept, target = (
-                protected(text, tokens, request.keep),
-                self.model.styles.index(request.to),
-            )
+            text, target = request.text, self.model.styles.index(request.to)
             count = 2 * request.n_best - 1  # some will fall short of the style
-            for piece in pieces(text, tokens, settings.max_tokens, settings.split_sentences):
+            blocks = prose_blocks(text)
+            kept = {t for tokens in blocks for t in protected(text, tokens, request.keep)}
+            limit, by_sentence = settings.max_tokens, settings.split_sentences
+            for piece in (p for tokens in blocks for p in pieces(text, tokens, limit, by_sentence)):
                 start, end = piece[0].start, piece[-1].end
                 own = [Token(t.word, t.start - start, t.end - start, t.fixed) for t in piece]
                 locked = {mine for mine, token in zip(own, piece, strict=True) if token in kept}

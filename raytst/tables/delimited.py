@@ -1,9 +1,6 @@
-"""CSV and its relatives, as people really write them.
+"""CSV and its relatives: by the standard where a file keeps to it, and else as people write it."""
 
-Stock parsers take a stray quote for the start of a field, and swallow the rows after it. Here a
-quote opens a field only if it closes properly, and the lines it would span are not rows.
-"""
-
+import csv
 import itertools
 import re
 from collections import Counter, deque
@@ -12,83 +9,103 @@ from dataclasses import dataclass
 
 from raytst.tables.lines import MAX_LINE, bare
 
-DELIMITERS = "\t,;|"
+DELIMITERS = "\t|;,"  # the rarest in prose first
 _SAMPLE = 2000  # lines
-_MAX_SPAN = 1000  # lines in one quoted field
-_FEW = 64  # distinct values of a column of labels
+_MAX_SPAN = 1000  # lines in one quoted field of a file that is not standard
+_MAX_TITLE = 10  # rows
 _QUOTED = re.compile(r' *"((?:[^"]++|"")*+)("?) *')
+_ESCAPED_QUOTE = re.compile(r'(?<!\\)((?:\\\\)*+)\\"')
+Rows = Iterator[tuple[int, list[str]]]  # each row's first line number, and its cells
+
+csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_LINE))
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    width: int
+    width: int = 0
+    strict: bool = True
+    backslashes: bool = False  # a quote inside a cell is written \"
+
+    def rows(self, lines: Iterable[str]) -> Rows:
+        if not self.strict:
+            yield from _repaired(lines, self.delimiter, self.width)
+            return
+        if self.backslashes:
+            lines = (_ESCAPED_QUOTE.sub(r'\1""', line) for line in lines)
+        reader, first = csv.reader(lines, delimiter=self.delimiter, strict=True), 1
+        for cells in reader:
+            yield first, cells or [""]
+            first = reader.line_num + 1
 
 
-def sniff(lines: Iterable[str], usual: str = "") -> Dialect | None:
+def standard(lines: Iterable[str], delimiters: str) -> Dialect | None:
+    """The strict reading in which all rows, below any title, have the same number of cells."""
+    found = []
+    escapes = any('\\"' in line for line in itertools.islice(lines, 50 * _SAMPLE))
+    for backslashes, delimiter in itertools.product({False, escapes}, delimiters):
+        rows = (c for _, c in Dialect(delimiter, backslashes=backslashes).rows(lines) if c != [""])
+        try:
+            sample = list(itertools.islice(rows, _SAMPLE))
+            width = len(sample[-1]) if sample else 0
+            title = max((i + 1 for i, cells in enumerate(sample) if len(cells) != width), default=0)
+            if width < 2 or title > min(_MAX_TITLE, len(sample) // 2):
+                continue
+            # Prose has a space after its commas, and so do files whose quotes need repair.
+            spaced = sum(any(cell[:1] == " " for cell in cells[1:]) for cells in sample)
+            quoted = sum(any(cell[:2] == ' "' for cell in cells[1:]) for cells in sample)
+            is_title = all(len(cells) < width and "\n" not in cells[0] for cells in sample[:title])
+            if is_title and quoted <= len(sample) / 2 and all(len(c) == width for c in rows):
+                rank = (backslashes, title, spaced > 0.9 * len(sample))
+                found.append((rank, Dialect(delimiter, width, backslashes=backslashes)))
+        except csv.Error:
+            continue
+    return min(found, key=lambda entry: entry[0])[1] if found else None
+
+
+def likeliest(lines: Iterable[str], delimiters: str, usual: str) -> Dialect | None:
     """The delimiter that splits most lines into the same number of fields, if one does."""
     sample = list(itertools.islice(lines, _SAMPLE))
     best: tuple[float, Dialect | None] = (0.0, None)
-    for delimiter in DELIMITERS:
-        rows = [cells for _, cells in split_rows(sample, Dialect(delimiter, 0)) if any(cells)]
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        if not widths:
+    for delimiter in delimiters:
+        rows = [cells for _, cells in _repaired(sample, delimiter, 0) if any(cells)]
+        if not (widths := Counter(len(cells) for cells in rows if len(cells) > 1)):
             continue
         width, count = widths.most_common(1)[0]
         # Two columns whose text holds unquoted delimiters vary in width, but never fall below 2.
-        if count < 0.9 * widths.total() and widths[2] and _labelled_edge(rows):
+        edges = ({cells[side].strip().lower() for cells in rows[1:]} for side in (0, -1))
+        repeats = min(map(len, edges)) <= min(64, max(2, len(rows) // 3))
+        if count < 0.9 * widths.total() and widths[2] and repeats:
             width, count = 2, round(0.9 * widths.total())
         share = count / len(rows)
         score = share + 0.2 * (delimiter == "\t") + 0.05 * (delimiter == usual)
         if share > 0.5 and score > best[0]:
-            best = (score, Dialect(delimiter, width))
+            best = (score, Dialect(delimiter, width, strict=False))
     return best[1]
 
 
-def _labelled_edge(rows: list[list[str]]) -> bool:
-    edges = ({cells[side].strip().lower() for cells in rows[1:]} for side in (0, -1))
-    return any(len(values) <= min(_FEW, max(2, len(rows) // 3)) for values in edges)
+def _repaired(lines: Iterable[str], delimiter: str, width: int) -> Rows:
+    """A stock parser takes a stray quote for the start of a field, and swallows the rows after it.
 
-
-def split_rows(lines: Iterable[str], dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line number, and its cells."""
-    source, delimiter = iter(lines), dialect.delimiter
-    ahead = deque(itertools.islice(source, _SAMPLE))
-    labels = _Labels(_split(bare(line), delimiter, True) or [] for line in ahead)
-    number = 0
+    Here a quote opens a field only if it closes properly, and the lines it spans are not rows.
+    """
+    source, ahead, number = iter(lines), deque[str](), 1
     while (line := ahead.popleft() if ahead else next(source, None)) is not None:
-        number += 1
-        first, cells = number, _split(bare(line), delimiter, False)
-        if cells is None:  # a quote is still open at the end of the line
-            span, size = [line], len(line)
-            while cells is None and len(span) < _MAX_SPAN and size < MAX_LINE:
-                if len(ahead) < len(span):
-                    ahead.extend(itertools.islice(source, 1))
-                    if len(ahead) < len(span):
-                        break
-                span.append(ahead[len(span) - 1])
-                size += len(span[-1])
-                if '"' in span[-1]:
-                    joined = bare("".join(span)).replace("\r\n", "\n")
-                    cells = _split(joined, delimiter, False)
-            closed = cells is not None and any("\n" in c or "\r" in c for c in cells)
-            rest = [_split(bare(part), delimiter, True) or [] for part in span if part.strip()]
-            if (
-                closed
-                and sum(_breaks(c) for c in cells or ()) == len(span) - 1
-                and not labels.fit(rest)
-            ):
-                for _ in span[1:]:
-                    ahead.popleft()
-                number += len(span) - 1
-            else:
-                cells = rest[0]
-        assert cells is not None
-        yield first, cells
-
-
-def _breaks(cell: str) -> int:
-    return cell.count("\n") or cell.count("\r")
+        span, cells = [line], _split(bare(line), delimiter, final=False)
+        while cells is None and len(span) < _MAX_SPAN:
+            if (more := ahead.popleft() if ahead else next(source, None)) is None:
+                break
+            span.append(more)
+            if '"' in more:
+                cells = _split(bare("".join(span)), delimiter, final=False)
+        if len(span) > 1 or cells is None:
+            alone = [_split(bare(part), delimiter, final=True) or [] for part in span]
+            are_rows = all(len(each) == (width or len(alone[0])) > 1 for each in alone if any(each))
+            if not cells or are_rows:
+                ahead.extendleft(reversed(span[1:]))
+                span, cells = span[:1], alone[0]
+        yield number, cells
+        number += len(span)
 
 
 def _split(line: str, delimiter: str, final: bool) -> list[str] | None:
@@ -111,28 +128,3 @@ def _split(line: str, delimiter: str, final: bool) -> list[str] | None:
         cells.append(line[position:end])
         position = end + 1
     return cells
-
-
-class _Labels:
-    """The values of the first and last columns, where they repeat as labels do."""
-
-    def __init__(self, sample: Iterable[list[str]]) -> None:
-        rows = [cells for cells in sample if len(cells) > 1]
-        self.known: dict[int, set[str]] = {}
-        for side in (0, -1):
-            counts = Counter(_shape(cells[side]) for cells in rows)
-            repeated = {value for value, count in counts.items() if count > 1 and value}
-            if len(repeated) <= _FEW and sum(counts[value] for value in repeated) > len(rows) / 2:
-                self.known[side] = repeated
-
-    def fit(self, rows: list[list[str]]) -> bool:
-        """Whether each of these lines is a labelled row by itself."""
-        return any(
-            all(len(cells) > 1 and _shape(cells[side]) in values for cells in rows)
-            for side, values in self.known.items()
-        )
-
-
-def _shape(cell: str) -> str:
-    value = cell.strip().lower()
-    return "0" if value.replace(".", "", 1).removeprefix("-").isdigit() else value

@@ -1,38 +1,22 @@
 """A file's lines, whatever its encoding, line endings and compression."""
 
-import codecs
 import contextlib
 import gzip
 import io
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, cast
 
-import charset_normalizer
+import chardet
 
 from raytst.errors import UserError
 from raytst.storage import Location
 
-MAX_LINE = 1_000_000  # characters
-_CHUNK = 1 << 20
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_MIXED = "windows-1252"  # read as UTF-8 wherever it is valid as such
-_ASCII = bytes(range(128))
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    byte = bytes(error.object[error.start : error.start + 1])
-    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
-
-
-codecs.register_error("raytst-1252", _as_windows_1252)
+MAX_LINE = 1_000_000  # characters, of a line and of a cell
+_CHUNK, _SAMPLE = 1 << 20, 1 << 16  # bytes
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def check_unpacked_size(file: Location, size: int, packed: int) -> None:
@@ -43,41 +27,43 @@ def check_unpacked_size(file: Location, size: int, packed: int) -> None:
         )
 
 
+def too_long(place: str) -> UserError:
+    return UserError(f"{place}: is over the limit of {MAX_LINE:,} characters. Split that text.")
+
+
+def guess_encoding(sample: bytes) -> str:
+    era = chardet.EncodingEra.MODERN_WEB  # DOS and Mac code pages would win on a few accents
+    found = chardet.detect(sample, encoding_era=era, max_bytes=_SAMPLE, prefer_superset=True)
+    return (found["encoding"] or "utf-8").lower()
+
+
+def telling(chunk: bytes) -> bytes:
+    """The lines that can tell one encoding from another. UTF-16 has no lines of bytes."""
+    if b"\0" in chunk:
+        return chunk
+    return (
+        b"" if chunk.isascii() else b"".join(x for x in chunk.splitlines(True) if not x.isascii())
+    )
+
+
 class TextFile:
-    def __init__(self, file: Location) -> None:
-        self.file = file
+    def __init__(self, file: Location, encoding: str | None = None) -> None:
+        self.file, self._given = file, encoding
 
     def __iter__(self) -> Iterator[str]:
-        """Lines with their endings. Only LF and CRLF end one, or CR in a file without LF."""
-        mixed = self.encoding in ("utf-8", _MIXED)
-        encoding, errors = ("utf-8", "raytst-1252") if mixed else (self.encoding, "strict")
         with self._open() as raw:
-            head = raw.read(1 << 16)
+            head = raw.read(_SAMPLE)
             raw.seek(0)
-            newline = "\r" if b"\r" in head and b"\n" not in head else "\n"
-            yield from numbered_lines(io.TextIOWrapper(raw, encoding, errors, newline), self.file)
+            yield from decoded_lines(raw, self.encoding, self.file, head)
 
     @cached_property
     def encoding(self) -> str:
-        packed = self.file.info().size or 0
+        sample, size, packed = b"", 0, self.file.info().size or 0
         with self._open() as raw:
-            chunk = raw.read(_CHUNK)
-            wide = _wide_encoding(chunk)
-            decoder = codecs.getincrementaldecoder("utf-8")("replace")
-            size, suspect = 0, b""
-            while chunk:
-                size += len(chunk)
-                check_unpacked_size(self.file, size, packed)
-                if not wide and b"\0" in chunk:
-                    raise UserError(
-                        f"{self.file}: is not text (it has a NUL byte at offset "
-                        f"{size - len(chunk) + chunk.index(0)}). Save it as CSV in UTF-8."
-                    )
-                if not wide and not suspect:
-                    replaced = decoder.decode(chunk, len(chunk) < _CHUNK).count("\ufffd")
-                    suspect = chunk if replaced > chunk.count("\ufffd".encode()) else b""
-                chunk = raw.read(_CHUNK)
-        return wide or (_legacy_encoding(suspect) if suspect else "utf-8")
+            while chunk := raw.read(_CHUNK) + raw.readline(_CHUNK):
+                check_unpacked_size(self.file, size := size + len(chunk), packed)
+                sample += telling(chunk) if len(sample) < _SAMPLE else b""
+        return self._given or guess_encoding(sample)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
@@ -90,48 +76,31 @@ class TextFile:
                 raise UserError(f"{self.file}: is damaged ({error}). Get it again.") from error
 
 
-def numbered_lines(stream: IO[str], name: object) -> Iterator[str]:
-    """A stream's lines, or an error with the number of the line that cannot be read."""
-    number = 0
+def decoded_lines(raw: IO[bytes], encoding: str, name: object, head: bytes) -> Iterator[str]:
+    """Lines with their endings. Only LF and CRLF end one, or CR where the `head` has no LF."""
+    number, newline = 1, "\r" if b"\r" in head and b"\n" not in head else "\n"
     try:
+        stream = io.TextIOWrapper(raw, encoding, "surrogateescape", newline)
         while line := stream.readline(MAX_LINE + 2):
-            number += 1
             if len(line) > MAX_LINE + 1:
-                raise UserError(
-                    f"{name}, line {number}: is over the limit of {MAX_LINE:,} characters. "
-                    "Put one text on each line."
-                )
+                raise too_long(f"{name}, line {number}")
+            if "\0" in line:
+                raise UserError(f"{name}, line {number}: is not text. Save it as CSV in UTF-8.")
+            if not line.isascii() and _UNDECODED.search(line):
+                raise UnicodeError
             yield line.removeprefix("\ufeff") if number == 1 else line
-    except UnicodeError as error:
+            number += 1
+    except UnicodeError:
         raise UserError(
-            f"{name}, after line {number}: cannot be decoded. Save it as UTF-8."
-        ) from error
+            f"{name}, line {number}: is not valid {encoding}. Name the encoding with --encoding, "
+            "or save the file as UTF-8."
+        ) from None
+    except LookupError:
+        raise UserError(
+            f"unknown encoding {encoding!r}. Name one such as utf-8 or cp1250."
+        ) from None
 
 
 def bare(line: str) -> str:
     """A line without its ending."""
     return line.removesuffix("\n").removesuffix("\r")
-
-
-def bare_lines(lines: Iterable[str]) -> Iterator[str]:
-    return map(bare, lines)
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for bom, encoding in _BOMS.items():
-        if head.startswith(bom):
-            return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _legacy_encoding(sample: bytes) -> str:
-    """Western text has few bytes beyond ASCII. Other scripts are left to charset-normalizer."""
-    high = len(sample.translate(None, _ASCII))
-    invalid = sample.decode("utf-8", "replace").count("\ufffd")
-    if high < len(sample) / 5 or invalid < high / 20:
-        return _MIXED
-    best = charset_normalizer.from_bytes(sample[: sample.rfind(b"\n") + 1 or None]).best()
-    return best.encoding if best else _MIXED

@@ -12,6 +12,7 @@ from raytst.text.tokens import PLACEHOLDERS, STEMS, UNSPACED, Token
 
 _CLOSER = regex.compile(r"[.,!?;:]+|n't|'(?:s|m|re|ve|d|ll)")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uff65]")
+_LINE_BREAK = regex.compile(r"(?<!\s)[ \t\r]*+\n\s*+")
 _SHORT_FORMS = {full: stem for stem, full in STEMS.items()}
 _TAKES_NT = frozenset(
     "do does did is are was were has have had can could will would shall should must need "  # noqa: SIM905
@@ -72,15 +73,24 @@ class _Piece:
 
 
 def render(
-    source: str, tokens: list[Token], splices: Sequence[Splice], locked: Set[Token] = frozenset()
+    source: str,
+    tokens: list[Token],
+    splices: Sequence[Splice],
+    locked: Set[Token] = frozenset(),
+    dotted_i: bool = False,
 ) -> list[Edit]:
-    """The edits that make `splices` in one sentence, in the sentence's own case and spacing."""
-    return _Renderer(source, tokens, locked).edits(splices) if splices else []
+    """The edits that make `splices` in one sentence, in the sentence's own case and spacing.
+
+    With `dotted_i` the capital of i is İ, as in Turkish.
+    """
+    return _Renderer(source, tokens, locked, dotted_i).edits(splices) if splices else []
 
 
 class _Renderer:
-    def __init__(self, source: str, tokens: list[Token], locked: Set[Token]) -> None:
-        self.source, self.tokens = source, tokens
+    def __init__(
+        self, source: str, tokens: list[Token], locked: Set[Token], dotted_i: bool
+    ) -> None:
+        self.source, self.tokens, self.dotted_i = source, tokens, dotted_i
         self.locked = {index for index, token in enumerate(tokens) if token in locked}
         self.surfaces = [source[token.start : token.end] for token in tokens]
         # gaps[i] is the whitespace before token i, and gaps[-1] the nothing after the last.
@@ -115,13 +125,18 @@ class _Renderer:
         for index, word in enumerate(splice.words):
             model = old[min(index, len(old) - 1)] if old else ""
             if self.shouting or (model.isupper() and len(model) > 1):
-                surface = word.upper()
+                surface = self._upper(word)
             elif (word == "i" and self.cased) or (model[:1].isupper() and len(model) > 1):
-                surface = word.capitalize() if index < len(old) or word == "i" else word
+                surface = (
+                    self._upper(word[0]) + word[1:] if index < len(old) or word == "i" else word
+                )
             else:
                 surface = word
             pieces.append(_Piece(word, surface))
         return pieces
+
+    def _upper(self, word: str) -> str:
+        return (word.replace("i̇", "i").replace("i", "İ") if self.dotted_i else word).upper()
 
     def _mend_contractions(self, pieces: list[_Piece]) -> None:
         """Write "ca" before "n't" and "can" elsewhere, and "not" where "n't" cannot attach."""
@@ -140,7 +155,7 @@ class _Renderer:
         if not pieces or pieces[0].origin == 0 or not self.surfaces[0][0].isupper():
             return
         if pieces[0].origin not in self.locked:
-            pieces[0].surface = pieces[0].surface[0].upper() + pieces[0].surface[1:]
+            pieces[0].surface = self._upper(pieces[0].surface[0]) + pieces[0].surface[1:]
         for piece in pieces[1:]:
             displaced = piece.origin == 0 and 0 not in self.locked
             if displaced and piece.word != "i" and piece.surface.istitle() and not self.shouting:
@@ -162,6 +177,9 @@ class _Renderer:
         new = "".join(piece.surface for piece in chain[:1]) + "".join(
             self._gap(a, b) + b.surface for a, b in itertools.pairwise(chain)
         )
+        for line_break in _LINE_BREAK.findall(old)[len(_LINE_BREAK.findall(new)) :]:
+            head, space, tail = new.rpartition(" ")  # a wrapped sentence keeps its lines
+            new = head + line_break + tail if space else new + line_break
         while old[:1].isspace() and old[:1] == new[:1]:
             old, new, start = old[1:], new[1:], start + 1
         while old[-1:].isspace() and old[-1:] == new[-1:]:

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import regex
 
+from raytst.text.prose import prose_tokens
 from raytst.text.sentences import sentence_starts
-from raytst.text.tokens import NUMBER, Token, words
+from raytst.text.tokens import NUMBER, Token
 
 _EMPHASIS = frozenset("!?！？")
 _NUMBER_SIGN = regex.compile(r"[\p{Sc}%‰°+\-−#]")
@@ -21,20 +23,27 @@ def protected(text: str, tokens: list[Token], keep: Sequence[str] = ()) -> set[T
             found.update(t for t in (left, right) if _NUMBER_SIGN.fullmatch(t.word))
         if left.end == right.start and {left.word, right.word} <= _EMPHASIS:
             found.update((left, right))
-    if not text.islower():
+    if tokens and not text[tokens[0].start : tokens[-1].end].islower():
         found.update(_names(text, tokens))
-    sequence = [token.word for token in tokens]
-    present = set(sequence)
-    for phrase in _phrases(tuple(keep)):
-        for start, word in enumerate(sequence if phrase[0] in present else ()):
-            if word == phrase[0] and sequence[start : start + len(phrase)] == phrase:
-                found.update(tokens[start : start + len(phrase)])
+    tree = _phrase_tree(tuple(keep))
+    for start in range(len(tokens) if tree else 0):
+        node, at, end = tree, start, start
+        while at < len(tokens) and tokens[at].word in node:
+            node, at = node[tokens[at].word], at + 1
+            end = at if "" in node else end
+        found.update(tokens[start:end])
     return found
 
 
 @lru_cache(maxsize=8)
-def _phrases(keep: tuple[str, ...]) -> list[list[str]]:
-    return [phrase for phrase in map(words, keep) if phrase]
+def _phrase_tree(keep: tuple[str, ...]) -> dict[str, Any]:
+    """A trie of words, in which "" ends a phrase."""
+    tree: dict[str, Any] = {}
+    for phrase in filter(None, keep):
+        node = tree
+        for word in (*(token.word for token in prose_tokens(phrase)), ""):
+            node = node.setdefault(word, {})
+    return tree
 
 
 def _names(text: str, tokens: list[Token]) -> list[Token]:

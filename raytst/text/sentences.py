@@ -2,13 +2,30 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 
-from raytst.text.tokens import Token
+import regex
+import sentencex
+
+from raytst.text.tokens import UNSPACED, Token
 
 ENDS = frozenset(".!?。！？؟।")
 _TRAILING = ENDS | frozenset("\"')]”’」』）")
 _PAUSES = frozenset({",", ";", ":", "...", "…", "，", "；", "、"})
 _TITLES = frozenset({"mr", "mrs", "ms", "dr", "prof", "st", "vs"})
+_ABBREVIATIONS = frozenset({"approx", "incl", "excl", "esp", "est", "lbs", "oz", "hrs", "mins"})
+_ALSO_WORDS = frozenset(
+    {"no", "me", "may", "ok", "in", "or", "hi", "so", "is", "bad", "art", "mad"}
+)
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_WRAPPED = 50  # characters: a line as long as this may have been wrapped before a capital
+
+
+@lru_cache(maxsize=4096)
+def is_abbreviation(word: str) -> bool:
+    """By the splitter's own lists, with some that they lack and without the everyday words."""
+    known = len(sentencex.segment("en", f"We saw {word}. Zoe left.")) == 1
+    return word in _ABBREVIATIONS or (known and word not in _ALSO_WORDS)
 
 
 def pieces(text: str, tokens: list[Token], limit: int, by_sentence: bool) -> list[list[Token]]:
@@ -37,9 +54,23 @@ def sentence_starts(text: str, tokens: list[Token]) -> Iterator[int]:
         gap = text[before.end : token.start]
         apart = bool(gap) or not before.word.isascii() or text[token.start].isupper()
         trails = token.word in ENDS or (token.word in _TRAILING and not gap)
-        if "\n" in gap or (ended and apart and not trails):
+        if (ended and apart and not trails) or (
+            "\n" in gap and not _is_wrapped(text, before, token)
+        ):
             ended = False
             yield index
+
+
+def _is_wrapped(text: str, before: Token, after: Token) -> bool:
+    """Whether the line break between two tokens only wraps a sentence."""
+    if text.count("\n", before.end, after.start) > 1 or before.word == ":":
+        return False
+    is_long = (
+        "\n" not in text[max(0, before.end - _WRAPPED) : before.end] and before.end >= _WRAPPED
+    )
+    goes_on = text[after.start].islower() or after.word == "i"
+    is_spaced = not _UNSPACED.match(before.word)
+    return is_spaced and (goes_on or is_long)
 
 
 def _fit(tokens: list[Token], limit: int) -> Iterator[list[Token]]:

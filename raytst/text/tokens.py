@@ -28,7 +28,8 @@ _TOKEN = regex.compile(
              | [a-z]{{2,6}}/{_URL_END}))
     | (?P<handle>[@\#]{_LETTER}++(?:[.\-]{_LETTER}++)*)
     | (?P<tag></?[a-z_]\w{{0,20}}\ ?/?>)
-    | (?P<emoji>(?=[\p{{Extended_Pictographic}}\p{{Regional_Indicator}}]|[\d\#*]\ufe0f?\u20e3)\X
+    | (?P<emoji>\p{{Regional_Indicator}}{{1,2}}
+        | (?=\p{{Extended_Pictographic}}|[\d\#*]\ufe0f?\u20e3)\X
         | [:;]-?(?:[()]|[DP]\b))
     | (?P<word>['’](?:s|m|re|ve|d|ll)\b
         | {_LETTER}++(?:(?:[\-'’]|(?<=\d)[.,:/](?=\d)){_LETTER}++)*)
@@ -38,6 +39,7 @@ _TOKEN = regex.compile(
 )
 _CLITIC = regex.compile(r"(?:n['’]t|['’](?:s|m|re|ve|d|ll))$", regex.IGNORECASE)
 _DIGIT = regex.compile(r"\p{N}")
+_LONGEST_WORD = 1000  # sorting a longer one's combining marks would take quadratic time
 _PLACEHOLDER_OF = {"link": LINK, "handle": HANDLE, "tag": TAG}
 
 
@@ -89,4 +91,5 @@ def _normal(surface: str) -> str:
         return "..."
     if unicodedata.category(surface[0]) == "Cs":  # half a surrogate pair cannot be stored
         return "\ufffd"
-    return unicodedata.normalize("NFC", surface.lower().replace("’", "'"))
+    word = surface.lower().replace("’", "'")
+    return unicodedata.normalize("NFC", word) if len(word) < _LONGEST_WORD else word

@@ -47,3 +47,8 @@ class Vocabulary:
         return [False] * SPECIALS + [
             word not in PLACEHOLDERS and bool(_WRITABLE.fullmatch(word)) for word in self.words
         ]
+
+    @cached_property
+    def dotted_i(self) -> bool:
+        """Whether this is a language such as Turkish, which tells i from ı in capitals too."""
+        return sum("ı" in word for word in self.words) > len(self.words) / 50

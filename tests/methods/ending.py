@@ -40,6 +40,8 @@ class Ending(Method):
         endings = [chr(index) for index in self.logits.argmax(1).tolist()]
         return [[Candidate(s.text[:-1] + endings[s.target])] for s in segments]
 
-    def style_probabilities(self, texts, contexts):
-        likelihoods = self.logits.softmax(1).cpu().numpy().T[[ord(t[-1]) % 128 for t in texts]]
+    def style_probabilities(self, segments):
+        likelihoods = (
+            self.logits.softmax(1).cpu().numpy().T[[ord(s.text[-1]) % 128 for s in segments]]
+        )
         return likelihoods / np.sum(likelihoods, 1, keepdims=True)

@@ -4,7 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from raytst.methods.base import WEIGHTS, Candidate, Method, Segment
 from raytst.methods.word.masks import StyleMasks
 from raytst.methods.word.settings import WordSettings
+from raytst.methods.word.spelling import StyleWords
 from raytst.networks.attribution import Attribution, attribute
 from raytst.networks.batch import Batch, by_length, pad
 from raytst.networks.classifier import Classifier, ClassifierSpec
@@ -22,7 +23,7 @@ from raytst.stages.base import Store
 from raytst.stages.helpers import TrainedClassifier, examples_of
 from raytst.stages.tokens import Tokens
 from raytst.text.edits import Splice, apply_edits, apply_splices, render
-from raytst.text.tokens import words
+from raytst.text.tokens import NUMBER, words
 from raytst.text.vocabulary import SEPARATOR, UNKNOWN, Vocabulary
 from raytst.training.examples import Examples
 
@@ -164,17 +165,17 @@ class WordMethod(Method[S]):
             for row, segment, several in zip(rows, editable, proposals, strict=True)
             for splices in several[: segment.count]
         ]
-        probabilities = self._classify(
-            [apply_splices(_words(segment), splices) for _, segment, splices in ways],
-            [segment.context for _, segment, _ in ways],
-        )
+        rewritten = [apply_splices(_words(segment), splices) for _, segment, splices in ways]
+        probabilities = self._classify([segment for _, segment, _ in ways], rewritten)
         for (row, segment, splices), scores in zip(ways, probabilities, strict=True):
-            edits = render(segment.text, segment.tokens, splices, segment.locked)
+            edits = render(
+                segment.text, segment.tokens, splices, segment.locked, self.vocabulary.dotted_i
+            )
             found[row].append(Candidate(apply_edits(segment.text, edits), edits, scores))
         return found
 
-    def style_probabilities(self, texts: Sequence[str], contexts: Sequence[str]) -> np.ndarray:
-        return self._classify([words(text) for text in texts], contexts)
+    def style_probabilities(self, segments: Sequence[Segment]) -> np.ndarray:
+        return self._classify(segments, [_words(segment) for segment in segments])
 
     def mask(self, segments: Sequence[Segment]) -> list[list[tuple[float, bool]]]:
         batch, locked = self._inputs([self._with_unread_locked(segment) for segment in segments])
@@ -209,12 +210,37 @@ class WordMethod(Method[S]):
         ]
         return batch, pad(locked, np.bool_).to(self.device)
 
-    def _classify(self, texts: Sequence[list[str]], contexts: Sequence[str]) -> np.ndarray:
+    def _classify(self, segments: Sequence[Segment], texts: Sequence[list[str]]) -> np.ndarray:
+        """`texts` are the segments' words, or their rewrites'."""
+        result = self._probabilities_of(texts, [segment.context for segment in segments])
+        for row, (segment, text) in enumerate(zip(segments, texts, strict=True)):
+            # A word that the classifier cannot read outvotes it, if it stands for another style's.
+            unread = [word for word in text if not self.can_read(word)]
+            unread += [
+                segment.text[t.start : t.end].lower() for t in segment.tokens if t.word == NUMBER
+            ]
+            for word in unread:
+                meant = self._style_words.meant_by(word)
+                if meant is not None and meant.argmax() != segment.target:
+                    result[row] = (result[row] + 2 * meant) / 3
+                    break
+        return result
+
+    def _probabilities_of(self, texts: Sequence[list[str]], contexts: Sequence[str]) -> np.ndarray:
         result = np.empty((len(texts), len(self.styles)), np.float32)
         for rows in by_length([len(text) for text in texts], tokens=2048):
             batch = self.batch_of([texts[r] for r in rows], [contexts[r] for r in rows], None)
             result[rows] = self.probabilities(batch).cpu().numpy()
         return result
+
+    @cached_property
+    def _style_words(self) -> StyleWords:
+        common = self.vocabulary.words[: self.settings.checked_words]
+        alone = self.style_classifier.probabilities([[i] for i in self.vocabulary.encode(common)])
+        pairs = zip(common, alone.numpy(), strict=True)
+        return StyleWords(
+            {word: p for word, p in pairs if p.max() > self.settings.style_word_score}
+        )
 
 
 def _words(segment: Segment) -> list[str]:

@@ -11,3 +11,7 @@ class WordSettings(Settings):
     classifier_width: int = Field(64, ge=4, description="Hidden size of the helper classifiers")
     classifier_epochs: float | None = Field(None, gt=0, description="Their epochs")
     steer_marker: bool = Field(True, description="Retrain a marker that misses a style's words")
+
+    # A misspelt word is looked for among the commonest words that get this score by themselves.
+    checked_words: int = 4000
+    style_word_score: float = 0.95

@@ -50,7 +50,9 @@ class EditCosts(NamedTuple):
         similar = scorer.similarity(batch.ids[gaps.row, anchors]).clamp(0, settings.most_similarity)
         weight = settings.kinship_weight * (is_style[gaps.row, anchors] * removes).sqrt()
         reward = similar * apt * weight[:, None] * (1 - plain)
-        return cls(opening, writing + settings.plain_write_cost * plain, reward, settings.phrase_cost)
+        return cls(
+            opening, writing + settings.plain_write_cost * plain, reward, settings.phrase_cost
+        )
 
     def total(self, fills: Fills) -> Tensor:
         at, written = (fills.gap[:, None], fills.words), within(fills.size, fills.words.size(1))

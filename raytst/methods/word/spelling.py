@@ -1,0 +1,38 @@
+"""Recognise a style word that is misspelt or disguised, so that it is not taken for harmless."""
+
+import difflib
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+import regex
+
+_DISGUISE = regex.compile(r"[*#$%!@\d]")
+_LEAST_LETTERS = 6  # a shorter word that is one letter from a style word is often another word
+_LEAST_LIKENESS = 0.85
+
+
+class StyleWords:
+    def __init__(self, probabilities: Mapping[str, np.ndarray]) -> None:
+        """Each word that shows a style by itself, with the probabilities that it gets alone."""
+        self._probabilities = probabilities
+        self.meant_by = lru_cache(4096)(self._meant_by)
+
+    def _meant_by(self, unknown: str) -> np.ndarray | None:
+        """The probabilities of the style word that an unknown one stands for, if there is one."""
+        words, found = self._probabilities, []
+        if not 2 < len(unknown) < 30 or sum(map(str.isalpha, unknown)) < 1 + ("*" not in unknown):
+            return None
+        if _DISGUISE.search(unknown):
+            pattern = ".".join(map(regex.escape, _DISGUISE.split(unknown)))
+            found = [word for word in words if regex.fullmatch(pattern, word)]
+        elif regex.search(r"(.)\1\1", unknown):
+            found = [word for word in words if _unstretched(word) == _unstretched(unknown)]
+        if not found and len(unknown) >= _LEAST_LETTERS:
+            alike = [word for word in words if word[0] == unknown[0]]
+            found = difflib.get_close_matches(unknown, alike, 1, _LEAST_LIKENESS)
+        return max((words[word] for word in found), key=np.max, default=None)
+
+
+def _unstretched(word: str) -> str:
+    return regex.sub(r"(.)\1+", r"\1", word)

@@ -1,0 +1,143 @@
+"""Parquet, Arrow, XLSX and zip files, and tables that are already in memory."""
+
+import atexit
+import itertools
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from raytst.errors import UserError, quoted
+from raytst.storage import Location
+from raytst.tables.lines import MAX_LINE, check_unpacked_size, too_long
+from raytst.tables.table import Table
+
+
+def arrow_table(file: Location, magic: bytes) -> Table:
+    def batches() -> Iterator[Any]:
+        """The schema comes first."""
+        try:
+            with file.open() as raw:
+                if magic == b"PAR1":
+                    parquet = pq.ParquetFile(raw, pre_buffer=False)
+                    yield from itertools.chain([parquet.schema_arrow], parquet.iter_batches(512))
+                else:
+                    raw.seek(8 if magic == b"ARRO" else 0)  # past a file's mark, it is a stream
+                    stream = pa.ipc.open_stream(raw)
+                    yield from itertools.chain([stream.schema], stream)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise UserError(f"{file}: is damaged ({error}). Export it again.") from error
+
+    def rows() -> Iterator[tuple[int, list[Any]]]:
+        number = 1
+        for batch in itertools.islice(batches(), 1, None):
+            for column in (c for c in batch if c.type in (pa.string(), pa.large_string())):
+                if (
+                    at := pc.index(pc.greater(pc.utf8_length(column), MAX_LINE), True).as_py()
+                ) >= 0:
+                    raise too_long(f"{file}, row {number + at}")
+            yield from enumerate(
+                map(list, zip(*(c.to_pylist() for c in batch), strict=True)), number
+            )
+            number += len(batch)
+
+    schema = next(batches())
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = described.get("info", {}).get("features", {}).items()
+    names = {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
+    return Table(file, "parquet", schema.names, rows, schema=schema, class_names=names)
+
+
+def sheet_rows(file: Location) -> Iterator[tuple[int, list[Any]]]:
+    """Of the only sheet with data, or else of the only one with several columns."""
+    import openpyxl
+
+    def is_table(sheet: Any) -> bool:
+        widths = (sum(c is not None for c in row) for row in itertools.islice(sheet.values, 50))
+        return sum(width > 1 for width in widths) > 2
+
+    with file.open() as raw:
+        try:
+            archive = _archive(file, raw)
+            for name in archive.namelist():  # openpyxl would take gigabytes to find a huge cell
+                with archive.open(name) as member:
+                    while name.endswith(".xml") and (chunk := member.read(10 * MAX_LINE)):
+                        if len(chunk) == 10 * MAX_LINE and b"<" not in chunk:
+                            raise too_long(f"{file}, a cell")
+            book = openpyxl.load_workbook(raw, read_only=True, data_only=True)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some writers state too few rows
+            sheets = [s for s in book.worksheets if any(any(row) for row in s.values)]
+            if len(sheets := [*filter(is_table, sheets)] or sheets) > 1:
+                raise UserError(
+                    f"{file}: has data on several sheets ({quoted(s.title for s in sheets)})"
+                    ". Save the one to use as a file of its own."
+                )
+            for sheet in sheets:
+                yield from enumerate(map(list, sheet.values), 1)
+        except UserError:
+            raise
+        except Exception as error:  # openpyxl lets out whatever its zip and XML parsers raise
+            raise UserError(
+                f"{file}: is not a valid XLSX file ({error}). Save it again."
+            ) from error
+
+
+def unzipped(file: Location) -> Location:
+    """A zip's only file, or else a folder of its files. Anything else is returned as it is."""
+    if not file.name.lower().endswith(".zip") or file.is_folder():
+        return file
+    with file.open() as raw:
+        try:
+            archive = _archive(file, raw)
+            names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+            archive.extractall(folder := _scratch(file.name), names)
+        except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
+            raise UserError(f"{file}: cannot be unpacked ({error}). Unpack it first.") from None
+    children = Location.of(folder).children()
+    return children[0] if len(children) == 1 else Location.of(folder)
+
+
+def saved(data: Any) -> Location:
+    """A DataFrame, an Arrow table, a Hugging Face or a Ray dataset, as temporary Parquet."""
+    kind, path = type(data).__name__, _scratch(type(data).__name__)
+    if isinstance(data, Mapping) and all(hasattr(part, "to_parquet") for part in data.values()):
+        os.mkdir(path)
+        for split, part in data.items():
+            shutil.move(saved(part).uri, f"{path}/{split}.parquet")
+        return Location.of(path)
+    if hasattr(data, "iter_batches"):  # Ray's
+        parts = data.iter_batches(batch_size=None, batch_format="pyarrow")
+        data = pa.concat_tables(parts, promote_options="permissive")
+    elif hasattr(data, "features"):  # Hugging Face's, whose schema has its class names
+        data = data.with_format("arrow")[:].cast(data.features.arrow_schema)
+    elif hasattr(data, "select_dtypes"):  # a column of pandas' may mix strings and numbers
+        mixed = [c for c in data.select_dtypes("object") if not data[c].map(_is_nested).any()]
+        data = pa.Table.from_pandas(data.astype(dict.fromkeys(mixed, "string")), None, False)
+    try:
+        pq.write_table(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data), path)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise UserError(f"a {kind} is no corpus ({error}). Give a path, or a table.") from None
+    return Location.of(path)
+
+
+def _is_nested(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _archive(file: Location, raw: IO[bytes]) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(raw)
+    check_unpacked_size(file, sum(m.file_size for m in archive.infolist()), file.info().size)
+    return archive
+
+
+def _scratch(name: str) -> str:
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="raytst-"), True)
+    return os.path.join(folder, name)
