@@ -79,8 +79,8 @@ class Columns:
         likely = [c for c in varied if most and self._profiles[c].prose >= most / 3]
         if len(likely) == len(self.table.columns) > 1 and labelled:
             raise UserError(
-                f"{self.table.file}: every column holds text, so each style seems to have a column: "
-                f"{quoted(self.table.columns)}. Save each as a file of its own, in one folder."
+                f"{self.table.file}: every column holds text, so each style seems to have a "
+                f"column: {quoted(self.table.columns)}. Save each as a file, in one folder."
             )
         return [self._only(likely, "text")]
 

@@ -143,7 +143,7 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
 
 
 def _second_headers(table: Table, label: int) -> int:
-    """A survey's export has a row or two of questions: their "labels" are wordier than any other."""
+    """A survey's export has a row or two of questions, whose "labels" are the wordiest."""
     if table.kind not in ("delimited", "xlsx") or not table.header:
         return 0
     labels = [

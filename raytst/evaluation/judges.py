@@ -100,8 +100,8 @@ class JudgeData:
 def warn_if_guessing(accuracy: float, styles: int) -> None:
     if accuracy < 100 / styles + _ABOVE_CHANCE:
         warn(
-            f"the judge is right on only {accuracy:.0f}% of dev sentences, which is near chance, so "
-            "scores and statuses mean little. Check with `raytst inspect` that the styles differ."
+            f"the judge is right on only {accuracy:.0f}% of dev sentences, which is near chance, "
+            "so scores and statuses mean little. See with `raytst inspect` if the styles differ."
         )
 
 

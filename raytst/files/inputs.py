@@ -93,7 +93,7 @@ def _table(file: Location, options: Options, context: str) -> Input:
             if cells is None:
                 raise UserError(
                     f"{file}, line {line}: has {len(raw)} cells for {len(table.columns)} columns. "
-                    "Put quotes around the text that holds the separator, or name it with --separator."
+                    "Quote the text that holds the separator, or name that with --separator."
                 )
             text = " ".join(cell_text(cells[column]) for column in texts)
             if len(text) > lines.MAX_LINE:

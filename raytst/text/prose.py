@@ -14,13 +14,8 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("i
 _LINE = regex.compile(r"[^\r\n]*+(?:\r\n?|\n|$)")
 _MARKERS = regex.compile(r"(?:\s*+(?:>|(?:[-*+•]|\d{1,3}[.)]|#{1,6}|\[[ xX]\])(?=\s)))*+")
 _DEFINITION = regex.compile(r" {0,3}\[[^\]]{1,200}\]: ?\S+")
-_ENDINGS = {e[1:] for e in mimetypes.types_map if e[1:].isalnum()} - {
-    "a",
-    "me",
-    "man",
-    "so",
-    "text",
-}
+_ALSO_WORDS = {"a", "me", "man", "so", "text"}
+_ENDINGS = {ending[1:] for ending in mimetypes.types_map if ending[1:].isalnum()} - _ALSO_WORDS
 _ENDINGS |= {"md", "log", "yml", "yaml", "toml", "ini", "cfg", "conf", "xlsx", "docx", "ts", "sql"}
 _CODE = regex.compile(
     r"""
@@ -28,8 +23,8 @@ _CODE = regex.compile(
     | \]\([^()\s]{1,2000}+(?:\([^()\s]{0,200}+\)[^()\s]{0,200}+)?(?:\ "[^"]{0,500}+")?\)
     | \]\[[\w-]{1,50}+\]
     | <(?P<raw>code|pre|script|style|kbd)\b.{0,2000}?</(?P=raw)> | <!--.{0,2000}?-->
-    | </?[a-z][\w:-]{0,30}+(?:\s++[\w:@.-]++(?:=(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[^\s>]++))?){0,30}+
-      \s*+/?> | &\#?\w{2,8};
+    | </?[a-z][\w:-]{0,30}+(?:\s++[\w:@.-]++(?:=(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[^\s>]++))?)
+      {0,30}+\s*+/?> | &\#?\w{2,8};
     | \{\{[^{}]{0,200}+\}\} | \{%.{0,200}?%\} | [$%\#]?\{[^{}\n]{0,80}+\} | \[\[[^\[\]]{1,80}+\]\]
     | %\(\w++\)[\d.]*+[a-z] | %[a-z_]\w*+% | (?<!\w)%(?:\d\$)?[\d.]*+[sdf]\b | (?<!\w)\$[a-z_]\w*+
     | (?-i:\[[A-Z][A-Z_\ ]{1,40}+\]) | (?<!\S):[a-z_]{2,40}+:

@@ -31,7 +31,7 @@ class Samlm(WordMethod[SamlmSettings]):
     name = "samlm"
     settings_type = SamlmSettings
     paper = PAPER
-    search_space = {"lambda_eps": Range(0.0, 3.0)}
+    search_space = {"lambda_eps": Range(0.0, 5.0)}
     banned: Tensor  # [words], added to the logits of what may not be written
 
     def __init__(
