@@ -37,7 +37,23 @@ def test_all_but_the_sentiment_is_kept(rewriter):
     (edit,) = result.edits
     assert result.source[edit.start : edit.end] == "AWFUL"
     assert edit.replacement.isupper()
-    assert (result.status == "rewritten") == (result.score > 0.5)
+    positive = edit.replacement.lower() in toys.words_only_of("positive")
+    assert result.status == ("rewritten" if positive else "failed")
+
+
+def test_a_plain_complaint_becomes_praise(rewriter):
+    (result,) = rewriter.transfer("The soup was awful.", "positive")
+    assert result.text in {f"The soup was {word}." for word in toys.words_only_of("positive")}
+    assert result.status == "rewritten"
+    assert result.score > 0.9
+
+
+def test_a_text_that_must_keep_its_style_word_has_failed(rewriter, request):
+    if rewriter.info["method"] == "editor":
+        request.applymarker(pytest.mark.xfail(reason="it adds praise beside it", strict=True))
+    (result,) = rewriter.transfer("The soup was awful.", "positive", keep="The soup was awful")
+    assert result.status == "failed"
+    assert result.score < 0.1
 
 
 def test_a_replacement_takes_the_case_and_pretokenised_text_stays_so(rewriter):

@@ -38,6 +38,11 @@ SMALL = {
 }
 
 
+def words_only_of(style):
+    own = {word for row in TRAIN if row.style == style for word in words(row.text)}
+    return own - {word for row in TRAIN if row.style != style for word in words(row.text)}
+
+
 def examples(rows):
     ids = [VOCABULARY.encode(words(row.text)) for row in rows]
     return Examples.of(ids, [STYLES.index(row.style) for row in rows])

@@ -43,9 +43,7 @@ def three_styles():
     vocabulary = Vocabulary.from_counts(Counter(word for row, _ in rows for word in row))
     data = Examples.of([vocabulary.encode(row) for row, _ in rows], [style for _, style in rows])
     torch.manual_seed(0)
-    # At the default costs, one long garbled edit can be as cheap here as the two right ones.
-    changes = {"epochs": 40, "edit_cost": 3, "write_cost": 4}
-    settings = settings_for("editor", "fast", toys.SMALL["editor"] | changes)
+    settings = settings_for("editor", "fast", toys.SMALL["editor"] | {"epochs": 40})
     model = METHODS["editor"](settings, vocabulary, list(TEMPLATES))
     for name, spec in model.helper_specs(settings).items():
         model.helpers[name] = train_classifier(spec, len(vocabulary), data, data)[0]

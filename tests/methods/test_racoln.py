@@ -34,7 +34,9 @@ def test_conditional_layer_norm_by_hand_and_its_stopped_gradient():
     assert style[0].tolist() == pytest.approx([8, 8, 12, 12], abs=1e-4)
     style[0, 0].backward()
     assert content.grad is None
-    assert stylizer.shrink.weight.grad.any()
+    # The gain over the deviation is 1, and normalising leaves (1/2, -1/2, 0, 0) of a unit step.
+    expected = torch.tensor([0.5, -0.5, 0, 0]).outer(content.detach()[0])
+    torch.testing.assert_close(stylizer.shrink.weight.grad, expected, atol=1e-4, rtol=0)
 
 
 def test_soft_sampling_and_copying_by_hand():
@@ -66,12 +68,33 @@ def test_the_losses_and_their_weights_by_hand():
     assert [loss.weight for loss in losses.values()] == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("changes", [{}, PAPER], ids=["fast", "paper"])
+def test_the_content_loss_is_the_squared_distance_between_the_two_encodings():
+    model, encoded = toys.untrained("racoln", **PAPER), []
+    model.encoder.register_forward_hook(lambda _, inputs, source: encoded.append(source.content))
+    loss = losses_of(model)["content"]
+    own, transferred = encoded
+    assert loss.total.item() == pytest.approx(((own - transferred) ** 2).sum().item())
+    assert loss.total > 0.1
+    assert loss.count == 8
+
+
+@pytest.mark.parametrize("loss", ["style", "content", "cycle"])
+def test_the_gradient_through_soft_sampling_is_the_slope_of_the_loss(loss):
+    model = toys.untrained("racoln", **PAPER).double()
+    weight = model.decoder.recurrent.weight_hh_l0
+    (gradient,) = torch.autograd.grad(losses_of(model)[loss].total, weight)
+    step, totals = 1e-3, []  # too small to change a greedy word
+    for sign in (1, -2):
+        weight.data += sign * step * gradient / gradient.norm()
+        totals.append(losses_of(model)[loss].total.item())
+    assert (totals[0] - totals[1]) / (2 * step) == pytest.approx(gradient.norm().item(), rel=0.05)
+
+
 @pytest.mark.parametrize("loss", ["style", "content"])
-def test_gradients_reach_the_decoder_through_soft_sampling(changes, loss):
-    model = toys.untrained("racoln", **changes)
-    losses_of(model)[loss].total.backward()
-    assert model.decoder.recurrent.weight_hh_l0.grad.any()
+def test_straight_through_sampling_still_teaches_the_decoder(loss):
+    model = toys.untrained("racoln")
+    weight = model.decoder.recurrent.weight_hh_l0
+    assert torch.autograd.grad(losses_of(model)[loss].total, weight)[0].norm() > 1e-4
 
 
 @pytest.mark.parametrize("changes", [{}, PAPER], ids=["fast", "paper"])

@@ -79,11 +79,26 @@ def test_attribution_finds_the_style_word_and_ignores_context_and_padding(method
     scores = attribute(toys.helper(spec), Batch.of(rows, offsets=[2, 0]), method)
     assert scores.sum(1).tolist() == pytest.approx([1, 1])
     assert scores[0, :2].sum() == scores[1, 5:].sum() == 0
-    assert scores[1].argmax() == 3 or method.startswith("vanilla")  # those two are known to blur
-    assert scores[1, :5].std() > 0.01
+    if not method.startswith("vanilla"):  # those two blur, as the paper says: see the next test
+        assert scores[1].argmax() == 3
     torch.testing.assert_close(
         scores[1, :5], attribute(toys.helper(spec), Batch.of(rows[1:]), method)[0]
     )
+
+
+@pytest.mark.parametrize("method", ["vanilla_attention", "vanilla_gradients", "gradients_x_input"])
+def test_attributions_by_their_definitions(method):
+    classifier = toys.helper(ClassifierSpec("lstm", False, 48, seed=0, lambda_con=0))
+    batch = Batch.of([toys.VOCABULARY.encode(words("the lobby was lovely ."))])
+    embedded = classifier.embedding(batch.ids).detach().requires_grad_()
+    output = classifier.read(embedded, batch.lengths)
+    (gradient,) = torch.autograd.grad(output.logits.max(), embedded)
+    expected = {
+        "vanilla_attention": output.energies.exp(),
+        "vanilla_gradients": gradient.abs().sum(-1),
+        "gradients_x_input": (gradient * embedded).sum(-1).abs(),
+    }[method]
+    torch.testing.assert_close(attribute(classifier, batch, method), expected / expected.sum())
 
 
 def test_kneser_ney_by_hand():

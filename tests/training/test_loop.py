@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def test_an_epoch_has_every_row_once():
 
 
 @pytest.mark.parametrize("dies_at", [20, 35])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, dies_at):
+def test_a_resumed_run_repeats_only_what_was_not_saved_and_ends_the_same(tmp_path, dies_at):
     def die(phase, done, total):
         if done >= dies_at:
             raise KeyboardInterrupt
@@ -39,10 +40,11 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, dies_at):
     options = {"checkpoint": Location.of(tmp_path / "state"), "checkpoint_every": 0}
     with pytest.raises(KeyboardInterrupt):
         fit(Hooks(progress=die), **options)
-    seen = []
+    seen, all_seen = [], []
     resumed, _ = fit(Hooks(progress=lambda phase, done, total: seen.append(done)), **options)
-    assert seen[0] >= dies_at
-    torch.testing.assert_close(resumed, fit()[0], rtol=0, atol=0)
+    unbroken, _ = fit(Hooks(progress=lambda phase, done, total: all_seen.append(done)))
+    assert seen == [done for done in all_seen if done >= dies_at] != all_seen
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
 
 
 def test_the_best_weights_on_dev_are_kept_and_only_the_last_phase_is_reported():
@@ -71,15 +73,17 @@ def test_a_stop_ends_training_with_a_scored_model():
     assert position.best == {"joint": 1.0}
 
 
-def gradients(method, rank, world):
-    """One step without randomness, so that only the split of the batch can matter."""
+def gradients(method, rank, world, rows=15):
+    """One step of each phase without randomness, so that only the batch's split can matter."""
     fixed = {"samlm": {"keep_masks": 1, "random_masks": 0}, "racoln": {"noise": 0}}
-    model = toys.untrained(method, **fixed.get(method, {}))
-    # The editor's later phases draw their gaps at random.
-    phase = replace(model.phases(1500)[0 if method == "editor" else -1], clip=1e9)
-    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(15)[rank::world])
-    Step(phase, CPU, torch.float32, world)(batch, rate=0)
-    return [parameter.grad.clone() for parameter in phase.parameters]
+    model, found = toys.untrained(method, **fixed.get(method, {})), []
+    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(rows)[rank::world])
+    gap_of_one = mock.patch("torch.Tensor.geometric_", lambda tensor, _: tensor.fill_(2))
+    with mock.patch("torch.rand_like", torch.zeros_like), gap_of_one:
+        for phase in model.phases(1500):
+            Step(replace(phase, clip=1e9), CPU, torch.float32, world)(batch, rate=0)
+            found += [p.grad.clone() for p in phase.parameters if p.grad is not None]
+    return found
 
 
 def one_rank(rank, folder):
@@ -100,4 +104,6 @@ def test_two_workers_match_one_on_the_joined_batch_and_stay_identical(tmp_path, 
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     for method in METHODS:
-        torch.testing.assert_close(first[method], gradients(method, 0, 1), rtol=1e-3, atol=1e-5)
+        joined, half = gradients(method, 0, 1), gradients(method, 0, 1, rows=8)
+        torch.testing.assert_close(first[method], joined, rtol=1e-4, atol=1e-6)
+        assert max((a - b).abs().max() for a, b in zip(joined, half, strict=True)) > 1e-3
