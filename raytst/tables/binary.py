@@ -119,12 +119,12 @@ def saved(data: Any) -> Location:
     elif hasattr(data, "features"):  # Hugging Face's, whose schema has its class names
         data = data.with_format("arrow")[:].cast(data.features.arrow_schema)
     elif hasattr(data, "select_dtypes"):  # a column of pandas' may mix strings and numbers
-        mixed = [c for c in data.select_dtypes("object") if not data[c].map(_is_nested).any()]
+        mixed = [c for c in data if data[c].dtype == object and not data[c].map(_is_nested).any()]
         data = pa.Table.from_pandas(data.astype(dict.fromkeys(mixed, "string")), None, False)
     try:
         pq.write_table(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data), path)
     except (TypeError, ValueError, pa.ArrowException) as error:
-        raise UserError(f"a {kind} is no corpus ({error}). Give a path, or a table.") from None
+        raise UserError(f"this {kind} is no corpus ({error}). Give a path, or a table.") from None
     return Location.of(path)
 
 

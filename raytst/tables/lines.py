@@ -16,6 +16,7 @@ from raytst.storage import Location
 
 MAX_LINE = 1_000_000  # characters, of a line and of a cell
 _CHUNK, _SAMPLE = 1 << 20, 1 << 16  # bytes
+_DRAWN_OUT = re.compile(rb"([\x80-\xff]{2})\1{3,}")  # one letter, which would outvote the rest
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -41,9 +42,8 @@ def telling(chunk: bytes) -> bytes:
     """The lines that can tell one encoding from another. UTF-16 has no lines of bytes."""
     if b"\0" in chunk:
         return chunk
-    return (
-        b"" if chunk.isascii() else b"".join(x for x in chunk.splitlines(True) if not x.isascii())
-    )
+    lines = [] if chunk.isascii() else [x for x in chunk.splitlines(True) if not x.isascii()]
+    return _DRAWN_OUT.sub(rb"\1", b"".join(lines))
 
 
 class TextFile:

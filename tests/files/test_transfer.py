@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import resource
 
 import openpyxl
 import pyarrow as pa
@@ -99,3 +100,27 @@ def test_mask(command, models):
 
 def test_control_characters_are_spelt_out():
     assert printable("é\t\x1b[0m\r\u202e") == "é\t\\x1b[0m\\r\\u202e"
+
+
+def test_a_full_disk_is_one_line_that_names_the_path(transfer, tmp_path):
+    (tmp_path / "in.txt").write_text(f"{GOOD}\n" * 50)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+    try:
+        result = transfer("--input", tmp_path / "in.txt", "--output", tmp_path / "o.txt", status=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    (line,) = result.errors.splitlines()
+    assert f"{tmp_path / 'o.txt'}: cannot be written" in line
+    assert [file.name for file in tmp_path.iterdir()] == ["in.txt"]
+
+
+def test_a_wide_table_with_lines_in_its_cells_keeps_its_shape(transfer, tmp_path):
+    rows = [[f"a{n}", f'{BAD}\n\n"Why, oh why",{n}\nx,1', "0", "1"] for n in range(6)]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["id", "comment", "toxic", "threat"], *rows])
+    transfer("--input", tmp_path / "in.csv", "--output", tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8-sig") as file:
+        header, *written = csv.reader(file)
+    assert header == ["id", "comment", "toxic", "threat", "rewrite", "status"]
+    assert [row[:4] for row in written] == rows
