@@ -1,21 +1,20 @@
 """Run the experiments behind docs/results.md, and keep their scores as JSON.
 
-    python benchmarks/experiments.py CORPORA PUBLISHED [NAME]... [--yardstick FILE]
+    python benchmarks/experiments.py [NAME]... [--corpora FOLDER] [--published FOLDER]
 
-CORPORA holds the folders yelp, amazon, imdb, snli, emotion and detox.
+A corpus is the folder of its name in --corpora, or else raytst's named corpus, which is downloaded.
 PUBLISHED/CORPUS/SYSTEM.STYLE are other systems' outputs. Runs go to --out, and scores to
-benchmarks/scores. An experiment that has its scores is skipped unless it is named, and an
-interrupted one resumes. Then benchmarks/results.py writes the page.
+--scores. An experiment that has its scores is skipped unless it is named, and an interrupted one
+resumes. Then benchmarks/results.py writes the page.
 """
 
 import argparse
 import json
 import random
-import shutil
-import subprocess
-import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ import raytst
 from raytst.api import implied_by, open_corpus
 from raytst.cluster import pipeline
 from raytst.cluster.resources import Placement
+from raytst.evaluation.items import rewrite_items, test_items
 from raytst.methods import settings_for
 from raytst.runs.folder import Run
 from raytst.runs.ledger import Ledger
@@ -32,6 +32,12 @@ PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}
 SHORT, SHORTEST = 0.3, 0.15  # shares of the default schedule
 SCORES = Path(__file__).parent / "scores"
 ENCODER = {"encoder": "distilbert/distilbert-base-uncased"}
+OUTSIDE_JUDGES = {
+    "judge": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "language_model": "distilbert/distilgpt2",
+}
+# The smaller experiments mask more than SA-MLM's default, and leave out one cost of the editor's.
+SAMLM, EDITOR = {"lambda_eps": 1.2}, {"phrase_cost": 0}
 KEPT = (
     "system",
     "accuracy",
@@ -40,6 +46,7 @@ KEPT = (
     "ref_bleu",
     "g_score",
     "perplexity",
+    "pretrained_perplexity",
     "joint",
     "copies",
 )
@@ -59,29 +66,28 @@ EXPERIMENTS = {
     "yelp-samlm": Experiment("yelp", {"samlm": {}}, scored=False),
     "yelp-racoln": Experiment("yelp", {"racoln": {}}, scored=False),
     "yelp-editor": Experiment("yelp", {"editor": {}}, scored=False),
-    "yelp-editor-20000": Experiment("yelp", {"editor": {}}, rows=20_000, scored=False),
     "yelp-editor-2000": Experiment("yelp", {"editor": {}}, rows=2000, scored=False),
     "yelp-editor-2000-distilbert": Experiment("yelp", {"editor": ENCODER}, rows=2000, scored=False),
     "detox-editor": Experiment("detox", {"editor": {}}, scored=False),
-    "amazon-editor": Experiment("amazon", {"editor": {}}, SHORT),
-    "imdb-editor": Experiment("imdb", {"editor": {}}, SHORT),
-    "amazon": Experiment("amazon", {"samlm": {}, "racoln": {}}, SHORT),
-    "imdb": Experiment("imdb", {"samlm": {}, "racoln": {}}, SHORT),
-    "emotion": Experiment("emotion", {"samlm": {}}, SHORT),
+    "amazon-editor": Experiment("amazon", {"editor": EDITOR}, SHORT),
+    "imdb-editor": Experiment("imdb", {"editor": EDITOR}, SHORT),
+    "amazon": Experiment("amazon", {"samlm": SAMLM, "racoln": {}}, SHORT),
+    "imdb": Experiment("imdb", {"samlm": SAMLM, "racoln": {}}, SHORT),
+    "emotion": Experiment("emotion", {"samlm": SAMLM}, SHORT),
     "snli-pair": Experiment(
-        "snli", {"samlm": {}}, SHORT, PAIRS | {"text_column": "sentence1+sentence2"}
+        "snli", {"samlm": SAMLM}, SHORT, PAIRS | {"text_column": "sentence1+sentence2"}
     ),
     "snli-context": Experiment(
-        "snli", {"samlm": {}}, SHORT, PAIRS | {"context_column": "sentence1"}
+        "snli", {"samlm": SAMLM}, SHORT, PAIRS | {"context_column": "sentence1"}
     ),
     # One attempt each, so that retrying does not hide what a variant lacks.
     "variants": Experiment(
         "yelp",
         {
-            "samlm": {"attempts": 1},
-            "samlm-without-fine-tuning": {"attempts": 1, "finetune_epochs": 0},
-            "samlm-generational": {"attempts": 1, "variant": "generational"},
-            "samlm-ensemble": {"attempts": 1, "variant": "ensemble"},
+            "samlm": SAMLM | {"attempts": 1},
+            "samlm-without-fine-tuning": SAMLM | {"attempts": 1, "finetune_epochs": 0},
+            "samlm-generational": SAMLM | {"attempts": 1, "variant": "generational"},
+            "samlm-ensemble": SAMLM | {"attempts": 1, "variant": "ensemble"},
         },
         SHORTEST,
     ),
@@ -98,38 +104,44 @@ EXPERIMENTS = {
 }
 
 
-# Each step's corpus, the yardstick's flags, and the runs that it scores.
-YARDSTICKS = {
-    "yardstick-papers": ("yelp", ["--neural"], ["yelp-samlm", "yelp-racoln"]),
-    "yardstick-editor": ("yelp", ["--neural"], ["yelp-editor"]),
-    "yardstick-learning": (
-        "yelp",
-        ["--neural"],
-        ["yelp-editor-2000", "yelp-editor-2000-distilbert", "yelp-editor-20000"],
-    ),
-    "yardstick-detox": ("detox", ["--from", "toxic"], ["detox-editor"]),
-}
+@dataclass(frozen=True)
+class Folders:
+    corpora: Path | None
+    published: Path | None
+    out: Path
+
+    def corpus(self, name: str) -> str:
+        return str(self.corpora / name) if self.corpora and (self.corpora / name).exists() else name
+
+    def systems(self, corpus: str) -> list[Path]:
+        files = (self.published / corpus).iterdir() if self.published else ()
+        return sorted({file.with_suffix("") for file in files})
 
 
 def brief(rows: list[dict[str, Any]]) -> dict[str, Any]:
     judge = rows[0]["signature"]["judge_test_accuracy"]
-    rows = [{key: row[key] for key in KEPT} | {"system": Path(row["system"]).name} for row in rows]
+    rows = [
+        {key: row.get(key) for key in KEPT} | {"system": Path(row["system"]).name} for row in rows
+    ]
     return {"judge": judge, "rows": rows}
 
 
-def smaller(corpus: Path, rows: int, out: Path) -> Path:
+def smaller(corpus: str, rows: int, out: Path) -> Path:
     """A copy with a seeded sample of the training rows, as many of each style."""
-    copy, files = out / f"{corpus.name}-{rows}", sorted(corpus.glob("train.*"))
-    shutil.copytree(corpus, copy, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    for file in files:
-        lines = random.Random(0).sample(file.read_text().splitlines(), rows // len(files))
-        (copy / file.name).write_text("".join(f"{line}\n" for line in lines))
+    opened, copy, files = open_corpus(corpus), out / f"{Path(corpus).name}-{rows}", {}
+    for row in opened.rows():
+        files.setdefault((row.split, row.style), []).append(f"{row.text}\n")
+    copy.mkdir(parents=True, exist_ok=True)
+    for (split, style), lines in files.items():
+        if split == "train":
+            lines = random.Random(0).sample(lines, rows // len(opened.styles))
+        (copy / f"{split}.{style}").write_text("".join(lines))
     return copy
 
 
-def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> dict[str, Any]:
-    experiment = EXPERIMENTS[name]
-    path = corpora / experiment.corpus
+def run_experiment(name: str, where: Folders, workers: int | None) -> dict[str, Any]:
+    experiment, out = EXPERIMENTS[name], where.out
+    path = where.corpus(experiment.corpus)
     started = time.monotonic()
     source = smaller(path, experiment.rows, out) if experiment.rows else path
     corpus = open_corpus(source, **experiment.reading)
@@ -151,97 +163,90 @@ def run_experiment(name: str, corpora: Path, out: Path, workers: int | None) -> 
     return result | brief(rows)
 
 
-def rewritten(corpus: Path, run: Path, strength: float = 0.5) -> Path:
+def rewritten(corpus: str, run: Path, strength: float = 0.5) -> Path:
     """The prefix of a two-style model's rewrites of the test set, which are written once."""
     prefix, rewriter = run / f"{run.name}-{round(100 * strength)}", raytst.load(run)
-    for style, target in zip(rewriter.styles, reversed(rewriter.styles), strict=True):
+    for style in rewriter.styles:
         if not (file := prefix.with_suffix(f".{style}")).exists():
-            sources = (corpus / f"test.{style}").read_text().splitlines()
-            rewrites = rewriter.transfer(sources, target, strength=strength)
-            file.write_text("".join(f"{rewrite.text}\n" for rewrite in rewrites))
+            items = test_items(open_corpus(corpus), rewriter.styles, style, None)
+            file.write_text(
+                "".join(f"{r.text}\n" for r in rewrite_items(rewriter, items, strength))
+            )
     return prefix
 
 
-def study_masking(corpora: Path, out: Path) -> dict[str, Any]:
-    corpus = open_corpus(corpora / "yelp")
-    run = Run(Location.of(out / "yelp-samlm"))
-    return {"rows": pipeline.study_masking(corpus, run, settings_for("samlm", "fast", {}))}
-
-
-def score_published(corpus: str, corpora: Path, published: Path, out: Path) -> dict[str, Any]:
-    systems = sorted({file.with_suffix("") for file in (published / corpus).iterdir()})
-    runs = ["yelp-editor", "yelp-samlm", "yelp-racoln"] if corpus == "yelp" else []
-    ours = [rewritten(corpora / corpus, out / run) for run in runs]
-    rows = raytst.evaluate(corpora / corpus, [*ours, *systems], baselines=True)
+def score(where: Folders, corpus: str, runs: list[str], others: list[Path], **how: Any) -> dict:
+    path = where.corpus(corpus)
+    systems = [rewritten(path, where.out / run) for run in runs]
+    rows = raytst.evaluate(path, [*systems, *others], baselines=True, **how)
     for row, run in zip(rows, runs, strict=False):
-        row["system"] = run.replace("yelp-", "raytst ")
+        row["system"] = run.replace(f"{corpus}-", "raytst ")
     return brief(rows)
 
 
-def score_strengths(corpora: Path, out: Path) -> dict[str, Any]:
-    strengths = [0, 0.25, 0.5, 0.75, 1]
-    systems = [rewritten(corpora / "yelp", out / "yelp-editor", s) for s in strengths]
-    rows = raytst.evaluate(corpora / "yelp", systems)
+def study_masking(where: Folders) -> dict[str, Any]:
+    corpus, run = open_corpus(where.corpus("yelp")), Run(Location.of(where.out / "yelp-samlm"))
+    return {"rows": pipeline.study_masking(corpus, run, settings_for("samlm", "fast", {}))}
+
+
+def score_strengths(where: Folders) -> dict[str, Any]:
+    yelp, strengths = where.corpus("yelp"), [0, 0.25, 0.5, 0.75, 1]
+    rows = raytst.evaluate(yelp, [rewritten(yelp, where.out / "yelp-editor", s) for s in strengths])
     return brief([row | {"system": str(s)} for row, s in zip(rows, strengths, strict=True)])
 
 
-def score_table_12(corpora: Path, published: Path, out: Path) -> dict[str, Any]:
-    systems = {
-        m: rewritten(corpora / "yelp", out / f"yelp-{m}") for m in ("samlm", "racoln", "editor")
-    }
-    systems["dirr"] = published / "yelp" / "dirr"
+def score_table_12(where: Folders) -> dict[str, Any]:
+    yelp = where.corpus("yelp")
+    systems = {m: rewritten(yelp, where.out / f"yelp-{m}") for m in ("samlm", "racoln", "editor")}
+    systems |= {path.name: path for path in where.systems("yelp") if path.name == "dirr"}
     metrics = ["overlap", "meteor", "embedding", "naturalness"]
-    rows = raytst.evaluate(corpora / "yelp", list(systems.values()), metrics=metrics)
+    rows = raytst.evaluate(yelp, list(systems.values()), metrics=metrics)
     numbers = ({k: v for k, v in row.items() if isinstance(v, float)} for row in rows)
     return {"rows": [row | {"system": name} for row, name in zip(numbers, systems, strict=True)]}
 
 
-def measure_by_yardstick(name: str, script: Path, corpora: Path, out: Path) -> dict[str, Any]:
-    """Score test rewrites with judges from outside raytst."""
-    corpus, flags, runs = YARDSTICKS[name]
-    systems = [rewritten(corpora / corpus, out / run) for run in runs]
-    lines = subprocess.check_output([sys.executable, script, corpora / corpus, *systems, *flags])
-    return dict(zip(runs, map(json.loads, lines.splitlines()), strict=True))
-
-
-def sweep(corpora: Path, out: Path) -> dict[str, Any]:
-    earlier = Ledger(Run(Location.of(out / "yelp-sweep"))).trials()  # if this resumes
+def sweep(where: Folders) -> dict[str, Any]:
+    out = where.out / "yelp-sweep"
+    earlier = Ledger(Run(Location.of(out))).trials()  # if this resumes
     started = time.monotonic() - sum(trial["seconds"] for trial in earlier)
-    trained = raytst.sweep(corpora / "yelp", out / "yelp-sweep", trial_budget=0.1, resume=True)
+    trained = raytst.sweep(where.corpus("yelp"), out, trial_budget=0.1, resume=True)
     return {
         "minutes": round((time.monotonic() - started) / 60, 1),
         "trials": trained.trials,
         "dev": trained.dev,
-    } | brief(json.loads((out / "yelp-sweep" / "scores.json").read_text()))
+    } | brief(json.loads((out / "scores.json").read_text()))
+
+
+def steps_of(where: Folders, workers: int | None) -> dict[str, Callable[[], dict[str, Any]]]:
+    ours = ["yelp-editor", "yelp-samlm", "yelp-racoln"]
+    small = ["yelp-editor-2000", "yelp-editor-2000-distilbert"]
+    best = [path for path in where.systems("yelp") if path.name in ("racoln", "dirr", "gpt-4")]
+    return {name: partial(run_experiment, name, where, workers) for name in EXPERIMENTS} | {
+        "outside": lambda: score(where, "yelp", ours, best, **OUTSIDE_JUDGES),
+        "learning": lambda: score(where, "yelp", small, [], **OUTSIDE_JUDGES),
+        "published-yelp": lambda: score(where, "yelp", ours, where.systems("yelp")),
+        "published-amazon": lambda: score(where, "amazon", [], where.systems("amazon")),
+        "published-imdb": lambda: score(where, "imdb", [], where.systems("imdb")),
+        "detox": lambda: score(where, "detox", ["detox-editor"], [], source="toxic"),
+        "masking": lambda: study_masking(where),
+        "table-12": lambda: score_table_12(where),
+        "yelp-sweep": lambda: sweep(where),
+        "strengths": lambda: score_strengths(where),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("published", type=Path)
-    parser.add_argument("names", nargs="*", help="default: all")
+    parser.add_argument("names", nargs="*", help="default: all that have no scores")
+    parser.add_argument("--corpora", type=Path)
+    parser.add_argument("--published", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/results"))
     parser.add_argument("--scores", type=Path, default=SCORES)
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--yardstick", type=Path, help="the path of yardstick.py")
     args = parser.parse_args()
-    corpora, published, out = args.corpora, args.published, args.out
-
-    steps: dict[str, Any] = {
-        name: lambda name=name: run_experiment(name, corpora, out, args.workers)
-        for name in EXPERIMENTS
-    }
-    steps["masking"] = lambda: study_masking(corpora, out)
-    for corpus in ("yelp", "amazon", "imdb"):
-        steps[f"published-{corpus}"] = lambda c=corpus: score_published(c, corpora, published, out)
-    steps["table-12"] = lambda: score_table_12(corpora, published, out)
-    steps["yelp-sweep"] = lambda: sweep(corpora, out)
-    steps["strengths"] = lambda: score_strengths(corpora, out)
-    for name in YARDSTICKS if args.yardstick else ():
-        steps[name] = lambda name=name: measure_by_yardstick(name, args.yardstick, corpora, out)
-    for name in args.names or [
-        name for name in steps if not (args.scores / f"{name}.json").exists()
-    ]:
+    steps = steps_of(Folders(args.corpora, args.published, args.out), args.workers)
+    args.scores.mkdir(parents=True, exist_ok=True)
+    for name in args.names or [n for n in steps if not (args.scores / f"{n}.json").exists()]:
         (args.scores / f"{name}.json").write_text(json.dumps(steps[name]()) + "\n")
 
 

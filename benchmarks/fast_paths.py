@@ -28,7 +28,7 @@ from torch.nn import functional
 
 from raytst.corpus.corpus import Corpus
 from raytst.methods import METHODS, settings_for
-from raytst.networks import blas, gru, layers, products, words
+from raytst.networks import layers, products
 from raytst.networks.classifier import Classifier
 from raytst.rewriter import Rewriter
 from raytst.text import tokens
@@ -47,13 +47,8 @@ STEPS = 15  # of each phase
 SENTENCES = {"samlm": 128, "racoln": 64, "editor": 8}  # rewritten in a round
 # What stands in for each fast path.
 PLAIN: dict[str, tuple[Any, str, Callable[..., Any]]] = {
-    "nothing": (blas, "_LARGE", blas._LARGE),  # shows the noise
-    "blas": (blas, "has_faster_blas", lambda: False),
+    "nothing": (products, "_LARGE", products._LARGE),  # shows the noise
     "products": (products, "can_pack", lambda: False),
-    "gru": (gru.Gru, "read", gru.stock_states),
-    "nats": (words._Nats, "apply", partial(functional.cross_entropy, reduction="none")),
-    "known": (words._Known, "apply", lambda *given: products.linear(*given[:3])),
-    "swap": (layers._Swap, "apply", lambda rows, index: rows.index_select(0, index)),
     "dropout": (layers, "dropout", functional.dropout),
 }
 Work = list[tuple[float, Callable[[str], Any]]]  # how often each part counts; it is told the path
@@ -114,7 +109,7 @@ def measure(corpus: Corpus, methods: list[str], paths: list[str], rounds: int) -
     sample = [rows[n] for n in np.random.default_rng(0).permutation(len(rows))[:SAMPLE]]
     sources = [row.text for row in sample if row.style != styles[-1]]
     training = [path for path in paths if path != "products"]
-    inference = [path for path in paths if path not in ("known", "swap", "dropout")]
+    inference = [path for path in paths if path != "dropout"]
     for method in methods:
         settings = settings_for("racoln" if method == "classifier" else method, "fast", {})
         vocabulary = Vocabulary.from_counts(counts, settings.min_count, settings.max_words)

@@ -12,13 +12,10 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 import torch.distributed as dist
 from torch.utils.flop_counter import FlopCounterMode
-
-from raytst.networks import blas
 
 
 @dataclass(frozen=True)
@@ -73,11 +70,10 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def product_rate(dtype: torch.dtype, device: torch.device) -> float:
-    """GFLOP/s of one large matrix product, at its best and by the faster library."""
+    """GFLOP/s of one large matrix product, at its best."""
     size = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(size, size, device=device, dtype=dtype)
-    ways = [lambda: matrix @ matrix, lambda: blas.product(matrix, matrix)]
-    best = min(timed(way)[1] for way in ways * 6)
+    best = min(timed(lambda: matrix @ matrix)[1] for _ in range(8))
     return round(2 * size**3 / best / 1e9, 1)
 
 
@@ -92,10 +88,7 @@ def _serve(pipe: Connection, side: Side, rank: int, scratch: Path, name: str) ->
             timed(one_round)
             pipe.send(0)
         elif what == "count":
-            with (
-                mock.patch.object(blas, "has_faster_blas", return_value=False),  # not countable
-                FlopCounterMode(display=False, custom_mapping=_packed_products()) as counter,
-            ):
+            with FlopCounterMode(display=False, custom_mapping=_packed_products()) as counter:
                 sentences = one_round()
             pipe.send(counter.get_total_flops() / sentences)
         elif what == "time":

@@ -172,9 +172,9 @@ def test_pretrained_metrics(corpus, tmp_path, rewrite):
     assert 0.2 < good.get("meteor", 0.5) < 1
 
 
-def test_a_judge_near_chance_gets_a_warning(corpus, tmp_path, command):
+def test_a_judge_near_chance_gets_a_warning(corpus, models, tmp_path, command):
     for split, rows in (("train", toys.TRAIN[:200]), ("dev", toys.DEV), ("test", toys.TEST)):
         for style, half in zip(toys.STYLES, np.array_split(rows, 2), strict=True):
             (tmp_path / f"{split}.{style}").write_text("".join(f"{row[0]}\n" for row in half))
-    assert "near chance" in command("evaluate", tmp_path, "--baselines").errors
-    assert "near chance" not in command("evaluate", corpus, "--baselines").errors
+    assert "near chance" in command("evaluate", tmp_path, models("samlm")).errors
+    assert "near chance" not in command("evaluate", corpus, models("samlm")).errors
