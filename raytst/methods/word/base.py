@@ -214,7 +214,8 @@ class WordMethod(Method[S]):
         """`texts` are the segments' words, or their rewrites'."""
         result = self._probabilities_of(texts, [segment.context for segment in segments])
         for row, (segment, text) in enumerate(zip(segments, texts, strict=True)):
-            # A word that the classifier cannot read outvotes it, if it stands for another style's.
+            # An unread word that stands for another style's, as "terrrible" does, outvotes the
+            # classifier by two to one. "aw3ful" is read as a number, so those are looked up too.
             unread = [word for word in text if not self.can_read(word)]
             unread += [
                 segment.text[t.start : t.end].lower() for t in segment.tokens if t.word == NUMBER

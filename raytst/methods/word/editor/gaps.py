@@ -11,7 +11,7 @@ def gaps_of(
     offset: int,
     locked: Sequence[bool],
     attributions: Sequence[float],
-    insertion_odds: Sequence[float],
+    insertion_need: Sequence[float],
     reaches: Sequence[int],
 ) -> list[tuple[int, int, int]]:
     """(start, end, the word that it is opened for) of each gap.
@@ -21,7 +21,7 @@ def gaps_of(
     """
     size = len(hypothesis.ids)
     free = [origin != WRITTEN and not locked[origin] for origin in hypothesis.origins]
-    # The ends count as locked, so nothing is put outside or between locked tokens.
+    # A word can be inserted beside any token that is not locked. `held[-1]` is both ends.
     held = [*(origin != WRITTEN and locked[origin] for origin in hypothesis.origins), True]
     open_ = [at for at in range(offset, size + 1) if not (held[at - 1] and held[at])]
     ranked = [at for at in range(size) if free[at] and attributions[at] > -math.inf]
@@ -33,10 +33,10 @@ def gaps_of(
             for start in range(max(0, at - length + 1), min(at, size - length) + 1):
                 if all(free[start : start + length]):
                     gaps.setdefault((start, start + length), at)
-        for place in (at, at - 1, at + 1)[:reach]:
+        for place in (at, at - 1, at + 1)[:reach]:  # a longer reach also tries more insertions
             if place in open_:
                 gaps.setdefault((place, place), at)
     if open_:
-        place = max(open_, key=insertion_odds.__getitem__)
+        place = max(open_, key=insertion_need.__getitem__)
         gaps.setdefault((place, place), min(place, size - 1))
     return [(*gap, at) for gap, at in gaps.items()]

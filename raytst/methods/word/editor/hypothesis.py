@@ -13,9 +13,9 @@ class Hypothesis:
     row: int  # of the batch that is being rewritten
     ids: tuple[int, ...]
     origins: tuple[int, ...]  # each token's place in the source
-    edit_cost: float = 0.0  # of all its edits
-    style_loss: float = 0.0
-    log_likelihood: float = 0.0  # in the target style
+    total_cost: float = 0.0  # of all its edits
+    style_loss: float = 0.0  # the classifiers' losses, and the words left of another style
+    fluency: float = 0.0  # its log-likelihood in the target style, less the critic's oddness
     attention: list[float] = field(default_factory=list)
     expanded: bool = False  # whether its own edits have been tried
 
@@ -24,7 +24,7 @@ class Hypothesis:
             self.row,
             (*self.ids[:start], *words, *self.ids[end:]),
             (*self.origins[:start], *[WRITTEN] * len(words), *self.origins[end:]),
-            self.edit_cost + cost,
+            self.total_cost + cost,
         )
 
     def splices(

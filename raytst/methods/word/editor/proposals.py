@@ -48,7 +48,8 @@ class Proposer:
         beams = (beams + [1] * settings.span)[: settings.span]
         fills = best_fills(infiller, sides, gaps, targets, bias, beams)
 
-        # 3. Estimate each edit's change to the score, by the infiller and the n-grams alone.
+        # 3. Estimate each edit's score, up to a constant of its hypothesis, by the infiller and
+        # the n-grams alone. The n-grams have half the say on style, as in the full score.
         row, start, end = (values[fills.gap] for values in gaps)
         old = batch.ids[row]
         ids, lengths = spliced(old, batch.lengths[row], start, end, fills.words, fills.size)
@@ -79,10 +80,10 @@ class Proposer:
         self, hypotheses: Sequence[Hypothesis], batch: Batch, attributions: Tensor, sides: Sides
     ) -> list[tuple[int, int, int, int]]:
         logits = self.scorer.model.infiller.logits(*sides, batch.styles[:, None])
-        insertion_odds = logits.logsumexp(-1) - logits[..., END]  # -log p(nothing goes here)
+        insertion_need = logits.logsumexp(-1) - logits[..., END]  # -log p(nothing goes here)
         span = self.scorer.model.settings.span
         reaches = [reach for reach in (span, min(span, 2), 1) for _ in range(self._widened(1))]
-        columns = batch.offsets.tolist(), attributions.tolist(), insertion_odds.tolist()
+        columns = batch.offsets.tolist(), attributions.tolist(), insertion_need.tolist()
         return [
             (row, *gap)
             for row, (each, offset, scores, odds) in enumerate(

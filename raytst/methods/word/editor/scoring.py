@@ -27,7 +27,7 @@ class NgramScores(NamedTuple):
 
 class Scores(NamedTuple):
     style_loss: Tensor  # [batch], 0 at best
-    log_likelihood: Tensor  # [batch]
+    fluency: Tensor  # [batch]
     attention: Tensor  # [batch, time]: where its style lies
 
 

@@ -1,4 +1,7 @@
-"""Best-first search: edit each sentence, round by round, until no edit could repay its cost."""
+"""Best-first search: edit each sentence, round by round, until no edit could repay its cost.
+
+A sentence is also done once a round finds nothing new for it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -48,13 +51,17 @@ class Search:
 
     def score(self, hypothesis: Hypothesis) -> float:
         style_loss = self.style_weights[hypothesis.row] * hypothesis.style_loss
-        return hypothesis.log_likelihood - hypothesis.edit_cost - style_loss
+        return hypothesis.fluency - hypothesis.total_cost - style_loss
 
     def _ranked(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
         return sorted(hypotheses, key=self.score, reverse=True)
 
     def _worth_editing(self, row: int) -> list[Hypothesis]:
-        """Those with the best prospects, among the ones that more edits could make the best."""
+        """Of those that more edits could make the best, the ones to edit next.
+
+        They are ranked halfway between score and prospect, as a prospect alone would favour
+        those that have done nothing yet.
+        """
         settings = self.settings
 
         def prospect(each: Hypothesis) -> float:
@@ -91,9 +98,9 @@ class Search:
     def _add(self, hypotheses: list[Hypothesis], scores: Callable[[Batch], Scores]) -> None:
         for group, batch in self._batches(hypotheses, _SCORING):
             columns = (values.tolist() for values in scores(batch))
-            for each, style_loss, log_likelihood, attention in zip(group, *columns, strict=True):
+            for each, style_loss, fluency, attention in zip(group, *columns, strict=True):
                 each.style_loss += style_loss
-                each.log_likelihood += log_likelihood
+                each.fluency += fluency
                 each.attention = attention[: len(each.ids)]
 
     def _batches(

@@ -75,8 +75,9 @@ class EditorSettings(WordSettings):
     hope: float = 0.8  # share of a style loss that further edits are expected to remove
     least_next_cost: float = 0.6  # times `edit_cost`: what one more edit is expected to cost
 
-    def is_style_word(self, other_style: Tensor) -> Tensor:
-        return (self.sharpness * (other_style - self.style_word_at)).sigmoid()
+    def is_style_word(self, logits: Tensor) -> Tensor:
+        """From 0 to 1. A salience, an `other_style` and an attribution are all on this scale."""
+        return (self.sharpness * (logits - self.style_word_at)).sigmoid()
 
     def dropout_for(self, epochs: float) -> float:
         """The more often the rows are seen, the more it takes to prevent overfitting."""

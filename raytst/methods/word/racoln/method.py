@@ -107,7 +107,7 @@ class Racoln(WordMethod[RacolnSettings]):
             name="warm-up",
             losses=lambda batch: {"self": self.self_loss(batch)},
             steps=settings.steps(warmup, rows, batch_size),
-            learning_rate=2 * settings.learning_rate,
+            learning_rate=2 * settings.learning_rate,  # reconstruction alone is stable at more
             validations=0,
         )
         return [warm_up, transfer]
@@ -119,6 +119,7 @@ class Racoln(WordMethod[RacolnSettings]):
         return source
 
     def encode_batch(self, batch: Batch) -> Source:
+        """Here a batch's `style_mask` is the marker's attention, the paper's alpha."""
         assert batch.style_mask is not None
         return self.encode(self.embedding(batch.ids), batch.style_mask, batch.ids, batch.lengths)
 
@@ -192,12 +193,13 @@ class Racoln(WordMethod[RacolnSettings]):
         for_encoder, for_classifier = soft.tensor_split([settings.embedding], -1)
 
         style_logits = self.style_classifier.read(for_classifier, lengths).logits
-        with torch.no_grad():
+        with torch.no_grad():  # the marker reads the greedy words, where the paper's are soft
             energies = self.marker(words, lengths).energies
             text = within(lengths, words.size(1)) & ~in_context
             attention = masked_softmax(energies / settings.tau, text)
         transferred = self.encode(for_encoder, attention, words, lengths)
 
+        # Eq. 15 has no stopped gradient, and the authors' code has this one.
         distance = (transferred.content - source.content.detach()).float().square().sum()
         units = settings.content_width if settings.normalise == "token" else 1
         style = cross_entropy(style_logits, targets, reduction="sum")
@@ -252,6 +254,7 @@ class Racoln(WordMethod[RacolnSettings]):
         else:
             attention = (attention * settings.strength_range ** excess.clamp(min=0)).clamp(max=1)
         attention = attention * (strength / DEFAULT_STRENGTH).clamp(max=1)[:, None]
+        # The pointer gets the real ids, so the decoder can still copy a word that was hidden.
         source = self.encode(self.embedding(ids), attention, batch.ids, batch.lengths)
         step, words = self._stepper(source, batch.styles), len(self.vocabulary)
         return decode(lambda last: step(last).last(words, source), batch, locked, self.vocabulary)

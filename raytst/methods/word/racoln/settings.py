@@ -35,7 +35,7 @@ class RacolnSettings(WordSettings):
     shown_attention: float = 0.25  # `mask` shows the tokens that are shrunk by more than this
     # Above the default strength, words with more than `hide_start * hide_decay ** excess` of the
     # most attention are hidden. Without `noise`, attention is scaled by `strength_range ** excess`.
-    hide_start: float = 1.45
+    hide_start: float = 1.45  # over 1, so that none is hidden below a strength of 0.58
     hide_decay: float = 0.012
     strength_range: float = 16
 

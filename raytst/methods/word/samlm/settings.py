@@ -9,6 +9,7 @@ from raytst.networks.attribution import Attribution
 
 
 class SamlmSettings(WordSettings):
+    # Far above the paper's 0.15, as dev sweeps chose: see docs/results.md.
     lambda_eps: float = Field(3.0, ge=0, description="λ_ε: higher masks fewer tokens")
     lambda_con: float = Field(10, ge=0, description="λ_con: weight of the conicity loss")
     lambda_sta: float = Field(0.6, ge=0, description="λ_sta: weight of the style loss")
