@@ -16,7 +16,7 @@ class EditCosts(NamedTuple):
     opening: Tensor  # [gaps], for the edit and for what it removes
     writing: Tensor  # [gaps, output words]
     reward: Tensor  # [gaps, output words], for answering a style word with a similar one
-    phrase: float  # for each word after a fill's first, or a garbled phrase would beat two edits
+    phrase: float  # for each word after a fill's second, or a garbled phrase would beat two edits
 
     @classmethod
     def of(
@@ -57,5 +57,5 @@ class EditCosts(NamedTuple):
     def total(self, fills: Fills) -> Tensor:
         at, written = (fills.gap[:, None], fills.words), within(fills.size, fills.words.size(1))
         reward = (self.reward[at] * written).amax(1)
-        writing = (self.writing[at] * written).sum(1) + self.phrase * (fills.size - 1).relu()
+        writing = (self.writing[at] * written).sum(1) + self.phrase * (fills.size - 2).relu()
         return self.opening[fills.gap] + writing - reward

@@ -27,7 +27,7 @@ class EditorSettings(WordSettings):
     edit_cost: float = Field(11.0, ge=0, description="Cost of each place that is edited")
     remove_cost: float = Field(6.0, ge=0, description="Cost of each word removed")
     write_cost: float = Field(1.0, description="Cost of each word written")
-    phrase_cost: float = Field(4.0, ge=0, description="Added for each after an edit's first")
+    phrase_cost: float = Field(8.0, ge=0, description="Added for each after an edit's second")
     content_weight: float = Field(
         0.7, ge=0, description="Weight of the content that is lost or made up"
     )
