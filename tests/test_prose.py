@@ -64,7 +64,7 @@ def test_a_wrapped_line_or_an_abbreviation_ends_no_sentence(rewrite, text, twin)
     assert (result.count("\n"), result.count(".")) == (text.count("\n"), text.count("."))
 
 
-@pytest.mark.parametrize("word", ["terrrible", "terrble", "aw*ul", "awfuuul"])
+@pytest.mark.parametrize("word", ["terrrible", "terrble", "aw*ul", "a***l", "awfuuul"])
 def test_a_misspelt_style_word_that_stays_is_no_success(rewrite, word):
     result = rewrite(f"The soup was cold and the service was {word}.")
     assert word in result.text

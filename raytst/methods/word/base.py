@@ -238,10 +238,8 @@ class WordMethod(Method[S]):
     def _style_words(self) -> StyleWords:
         common = self.vocabulary.words[: self.settings.checked_words]
         alone = self.style_classifier.probabilities([[i] for i in self.vocabulary.encode(common)])
-        pairs = zip(common, alone.numpy(), strict=True)
-        return StyleWords(
-            {word: p for word, p in pairs if p.max() > self.settings.style_word_score}
-        )
+        probabilities = dict(zip(common, alone.numpy(), strict=True))
+        return StyleWords(probabilities, self.settings.style_word_score)
 
 
 def _words(segment: Segment) -> list[str]:

@@ -13,14 +13,16 @@ _LEAST_LIKENESS = 0.85
 
 
 class StyleWords:
-    def __init__(self, probabilities: Mapping[str, np.ndarray]) -> None:
-        """Each word that shows a style by itself, with the probabilities that it gets alone."""
-        self._probabilities = probabilities
+    def __init__(self, probabilities: Mapping[str, np.ndarray], least: float) -> None:
+        """Each word's probabilities by itself. A style word's highest is over `least`."""
+        self._all = probabilities
+        self._style_words = {word: p for word, p in probabilities.items() if p.max() > least}
         self.meant_by = lru_cache(4096)(self._meant_by)
 
     def _meant_by(self, unknown: str) -> np.ndarray | None:
         """The probabilities of the style word that an unknown one stands for, if there is one."""
-        words, found = self._probabilities, []
+        # A star hides a word on purpose, so any word may be meant. A slip may be nothing.
+        words, found = self._all if "*" in unknown else self._style_words, []
         if not 2 < len(unknown) < 30 or sum(map(str.isalpha, unknown)) < 1 + ("*" not in unknown):
             return None
         if _DISGUISE.search(unknown):
