@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import traceback
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -53,7 +54,8 @@ class _Triage(ray.train.UserCallback):
         causes = [root_cause(error) for error in worker_exceptions.values()]
         for (rank, error), cause in zip(worker_exceptions.items(), causes, strict=True):
             if not isinstance(cause, RaytstError):
-                log_failure(self.folder, f"Worker {rank} failed:\n{error}")
+                notes = "\n".join(getattr(error, "__notes__", [str(error)]))
+                log_failure(self.folder, f"Worker {rank} failed:\n{notes}")
         for cause in causes:
             # Ray's own errors, and these two, may be a lost peer, node or network.
             of_ray = type(cause).__module__.startswith("ray.")
@@ -125,4 +127,8 @@ def _work(config: dict[str, Any]) -> None:
 
     for job in config["jobs"]:
         # A finished job still has its checkpoint, so after a restart it ends at once.
-        job.run(device, report)
+        try:
+            job.run(device, report)
+        except Exception as error:
+            error.add_note(traceback.format_exc())  # Ray gives callbacks no traceback
+            raise
