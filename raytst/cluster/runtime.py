@@ -24,6 +24,7 @@ from raytst.console import note
 from raytst.errors import RaytstError, UserError
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_STARTS = 3
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
 
 
@@ -107,7 +108,7 @@ def _private() -> Iterator[None]:
             "lo0" if sys.platform == "darwin" else "lo",
         ),
     }
-    for_workers = {"env_vars": {"HOME": str(Path.home())}}
+    home = Path.home()
     # Ray read these from the environment when it was imported. The second keeps SIGTERM from
     # printing a C++ stack.
     constants = {"ENABLE_RAY_CLUSTER": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
@@ -116,13 +117,7 @@ def _private() -> Iterator[None]:
         with changed(os.environ, settings), changed(vars(ray_constants), constants):
             try:
                 with changed(os.environ, {"HOME": str(scratch)}):
-                    ray.init(
-                        "local",
-                        include_dashboard=False,
-                        runtime_env=for_workers,
-                        labels={PRIVATE_LABEL: "true"},
-                        **_QUIET,  # type: ignore[arg-type]
-                    )
+                    _start(home)
                 yield
             finally:
                 ray.shutdown()
@@ -134,6 +129,30 @@ def _private() -> Iterator[None]:
             note(f"Ray's logs are kept in {scratch}")
         else:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _start(home: Path) -> None:
+    """Ray's agent has a fixed 15 s to report, which it can miss on a busy machine."""
+    for attempt in range(1, _STARTS + 1):
+        try:
+            ray.init(
+                "local",
+                include_dashboard=False,
+                runtime_env={"env_vars": {"HOME": str(home)}},
+                labels={PRIVATE_LABEL: "true"},
+                **_QUIET,  # type: ignore[arg-type]
+            )
+            return
+        except Exception as error:  # Ray raises a bare Exception
+            if "timed out" not in str(error).lower():
+                raise
+            ray.shutdown()
+            if attempt < _STARTS:
+                note("Ray did not start in time. Trying again.")
+    raise RaytstError(
+        f"Ray did not start in {_STARTS} tries. This machine has a load of "
+        f"{os.getloadavg()[0]:.0f} on {os.cpu_count()} cores. Try again when it is less busy."
+    )
 
 
 def _quieten() -> None:

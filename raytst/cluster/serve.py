@@ -19,7 +19,7 @@ from ray import serve
 
 from raytst.cluster.nodes import bring_up, check_gpus, check_visible, own_device
 from raytst.cluster.resources import Capacity
-from raytst.cluster.runtime import changed, connect
+from raytst.cluster.runtime import changed, cluster_address, connect
 from raytst.console import note, warn
 from raytst.errors import UserError
 from raytst.model_folder import load_model
@@ -37,6 +37,8 @@ PRIVATE_SETTINGS = {
     "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "raytst.serving.guard:for_proxy",
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",  # the model has a thread of its own
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",  # a busy machine misses Ray's 5 and 10
+    "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": "60",
 }
 
 
@@ -93,6 +95,7 @@ def build(arguments: dict[str, Any]) -> serve.Application:
         max_queued_requests=config.max_queued_requests,
         max_surge_percent=100,
         graceful_shutdown_wait_loop_s=0.5,
+        graceful_shutdown_timeout_s=config.max_seconds + 1,
         logging_config=LOGGING,
     )
     pinned = config.model_copy(update={"model": path.uri})
@@ -106,6 +109,7 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
         warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
     _check_port(host, port)
     settings = PRIVATE_SETTINGS | {BODY_LIMIT_VARIABLE: str(config.max_body_bytes)}
+    outlives_us = ray.is_initialized() or cluster_address(address)
     with changed(os.environ, settings), connect(address):
         if config.gpus != 0:
             check_gpus(bring_up(Capacity.of_cluster(beside_serve=False), wanted=1, least=1))
@@ -120,8 +124,10 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
             serve.start(http_options={"host": host, "port": port}, logging_config=LOGGING)
             serve.run(application, name=APPLICATION)
             yield
+            serve.delete(APPLICATION)  # it waits for the requests in flight, with the proxy up
         finally:
-            serve.shutdown()
+            if outlives_us:  # a private Ray ends whole, without the errors that this prints
+                serve.shutdown()
 
 
 def serve_forever(config: ServeConfig, host: str, port: int, address: str | None) -> None:

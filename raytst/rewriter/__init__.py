@@ -71,8 +71,9 @@ class Rewriter:
 
 
 def _strings(value: str | Sequence[str], name: str) -> list[str]:
-    if len(names := getattr(value, "column_names", getattr(value, "columns", ()))) == 1:
-        column = value[names[0]]  # type: ignore[call-overload]
+    names: Any = getattr(value, "column_names", getattr(value, "columns", ()))
+    if len(names) == 1:
+        column: Any = value[names[0]]
         value = column.to_pylist() if hasattr(column, "to_pylist") else column
     if hasattr(value, "columns") or isinstance(value, Mapping):  # it would give its columns' names
         raise UserError(f'{name} is a whole table. Give one column, such as table["review"].')

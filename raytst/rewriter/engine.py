@@ -60,14 +60,14 @@ class _Version(NamedTuple):
 
 
 @dataclass
-class _Sentence:
+class Sentence:
     """A segment of a request's text, and the best rewrite of it so far."""
 
-    request: int
     start: int  # in the request's text
     segment: Segment
     best: _Version = field(default_factory=lambda: _Version([], np.empty(0)))
     others: list[_Version] = field(default_factory=list)
+    mask: Sequence[tuple[float, bool]] = ()
 
     @property
     def score(self) -> float:
@@ -76,8 +76,9 @@ class _Sentence:
 
 @dataclass(frozen=True)
 class Engine:
+    """`rewrite` and `mask` each have three steps, which the endpoint takes a slice at a time."""
+
     model: Method[Any]
-    before_batch: Callable[[], None] = lambda: None  # may raise, to give the work up
 
     def check(self, request: Request) -> None:
         if request.to not in self.model.styles:
@@ -88,46 +89,37 @@ class Engine:
             raise UserError(f"n_best must be from 1 to {MOST_BEST}, not {request.n_best!r}")
 
     def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
-        found: list[list[dict[str, Any]]] = [[] for _ in requests]
-        sentences = self._sentences(requests)
-        masks = self._in_batches(self.model.mask, [sentence.segment for sentence in sentences])
-        for sentence, mask in zip(sentences, masks, strict=True):
-            found[sentence.request] += [
-                {
-                    "text": sentence.segment.text[token.start : token.end],
-                    "start": sentence.start + token.start,
-                    "end": sentence.start + token.end,
-                    "attribution": round(attribution, 4),
-                    "masked": masked,
-                }
-                for token, (attribution, masked) in zip(sentence.segment.tokens, mask, strict=True)
-            ]
-        results = []
-        for request, tokens in zip(requests, found, strict=True):
-            blanks = [Edit(t["start"], t["end"], "<mask>") for t in tokens if t["masked"]]
-            masked = apply_edits(request.text, blanks)
-            results.append({"source": request.text, "masked": masked, "tokens": tokens})
-        return results
+        texts = [self.sentences(request) for request in requests]
+        self.mask_sentences([sentence for text in texts for sentence in text])
+        return list(map(masked_text, requests, texts))
 
     def rewrite(self, requests: Sequence[Request]) -> list[Rewrite]:
-        settings, sentences = self.model.settings, self._sentences(requests)
+        texts = [self.sentences(request) for request in requests]
+        self.rewrite_sentences([sentence for text in texts for sentence in text])
+        return list(map(rewritten_text, requests, texts))
+
+    def mask_sentences(self, sentences: Sequence[Sentence]) -> list[Sentence]:
+        masks = self._in_batches(self.model.mask, [sentence.segment for sentence in sentences])
+        for sentence, mask in zip(sentences, masks, strict=True):
+            sentence.mask = mask
+        return list(sentences)
+
+    def rewrite_sentences(self, sentences: Sequence[Sentence]) -> list[Sentence]:
+        """Returns those that needed work. The rest were in their target style already."""
+        settings = self.model.settings
         sources = self._in_batches(self.model.style_probabilities, [s.segment for s in sentences])
         for sentence, probabilities in zip(sentences, sources, strict=True):
-            sentence.best = _Version([], probabilities)
+            sentence.best, sentence.others = _Version([], probabilities), []
         open_ = [s for s in sentences if s.score < settings.settled or not settings.screen]
-        left = range(settings.attempts)
+        needed, left = open_, range(settings.attempts)
         while open_ and left:
             # A tiny batch costs nearly as much as a small one, so the last few retry all at once.
             count = len(left) if left[0] and len(left) * len(open_) <= _TINY else 1
             self._attempt(open_, left[:count])
             open_, left = [s for s in open_ if s.score < settings.convincing], left[count:]
+        return needed
 
-        parts: list[list[_Sentence]] = [[] for _ in requests]
-        for sentence in sentences:
-            parts[sentence.request].append(sentence)
-        return [_with_alternatives(*pair) for pair in zip(requests, parts, strict=True)]
-
-    def _attempt(self, sentences: list[_Sentence], attempts: range) -> None:
+    def _attempt(self, sentences: list[Sentence], attempts: range) -> None:
         """Take a method's best if it is the first, or clearly nearer the target than the last."""
         settings = self.model.settings
         tries = [(attempt, sentence) for attempt in attempts for sentence in sentences]
@@ -177,30 +169,44 @@ class Engine:
         most, found = self.model.settings.max_tokens, dict[int, T]()
         lengths = [len(s.tokens) + min(most, len(s.context)) for s in segments]
         for rows in by_length(lengths, _BATCH_TOKENS):
-            self.before_batch()
             found.update(zip(rows, work([segments[row] for row in rows]), strict=True))
         return [found[row] for row in range(len(segments))]
 
-    def _sentences(self, requests: Sequence[Request]) -> list[_Sentence]:
+    def sentences(self, request: Request) -> list[Sentence]:
         settings, sentences = self.model.settings, []
-        for index, request in enumerate(requests):
-            text, target = request.text, self.model.styles.index(request.to)
-            count = 2 * request.n_best - 1  # some will fall short of the style
-            blocks = prose_blocks(text)
-            kept = {t for tokens in blocks for t in protected(text, tokens, request.keep)}
-            limit, by_sentence = settings.max_tokens, settings.split_sentences
-            for piece in (p for tokens in blocks for p in pieces(text, tokens, limit, by_sentence)):
-                start, end = piece[0].start, piece[-1].end
-                own = [Token(t.word, t.start - start, t.end - start, t.fixed) for t in piece]
-                locked = {mine for mine, token in zip(own, piece, strict=True) if token in kept}
-                segment = Segment(
-                    text[start:end], own, locked, request.context, target, request.strength, count
-                )
-                sentences.append(_Sentence(index, start, segment))
+        text, target = request.text, self.model.styles.index(request.to)
+        count = 2 * request.n_best - 1  # some will fall short of the style
+        blocks = prose_blocks(text)
+        kept = {t for tokens in blocks for t in protected(text, tokens, request.keep)}
+        limit, by_sentence = settings.max_tokens, settings.split_sentences
+        for piece in (p for tokens in blocks for p in pieces(text, tokens, limit, by_sentence)):
+            start, end = piece[0].start, piece[-1].end
+            own = [Token(t.word, t.start - start, t.end - start, t.fixed) for t in piece]
+            locked = {mine for mine, token in zip(own, piece, strict=True) if token in kept}
+            segment = Segment(
+                text[start:end], own, locked, request.context, target, request.strength, count
+            )
+            sentences.append(Sentence(start, segment))
         return sentences
 
 
-def _with_alternatives(request: Request, sentences: list[_Sentence]) -> Rewrite:
+def masked_text(request: Request, sentences: list[Sentence]) -> dict[str, Any]:
+    tokens: list[dict[str, Any]] = [
+        {
+            "text": sentence.segment.text[token.start : token.end],
+            "start": sentence.start + token.start,
+            "end": sentence.start + token.end,
+            "attribution": round(attribution, 4),
+            "masked": masked,
+        }
+        for sentence in sentences
+        for token, (attribution, masked) in zip(sentence.segment.tokens, sentence.mask, strict=True)
+    ]
+    blanks = [Edit(token["start"], token["end"], "<mask>") for token in tokens if token["masked"]]
+    return {"source": request.text, "masked": apply_edits(request.text, blanks), "tokens": tokens}
+
+
+def rewritten_text(request: Request, sentences: list[Sentence]) -> Rewrite:
     """The n-th alternative takes each sentence's n-th, or its best where it has no more."""
     best = _assemble(request, sentences, [sentence.best for sentence in sentences])
     if request.n_best == 1:
@@ -219,7 +225,7 @@ def _with_alternatives(request: Request, sentences: list[_Sentence]) -> Rewrite:
     return replace(best, alternatives=list(found.values())[1 : request.n_best])
 
 
-def _assemble(request: Request, sentences: list[_Sentence], versions: list[_Version]) -> Rewrite:
+def _assemble(request: Request, sentences: list[Sentence], versions: list[_Version]) -> Rewrite:
     """A text's score is the mean of its sentences', weighted by their lengths."""
     text = request.text
     if not sentences:

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from raytst.errors import UserError
 from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.rewriter import engine
-from raytst.serving.batcher import Batcher, Overloaded
+from raytst.serving.batcher import Batcher, Overloaded, TooMuch
 from raytst.serving.config import ServeConfig
 from raytst.serving.guard import BodyLimit, json_response, refusal
 from raytst.serving.live import LiveModel
@@ -139,9 +139,11 @@ class Service:
             raise HTTPException(422, str(error)) from None
         except Overloaded:
             raise HTTPException(429, "the queue is full. Try again shortly") from None
+        except TooMuch as error:
+            raise HTTPException(413, str(error)) from None
         except TimeoutError:
-            reason = f"the request took over the limit of {config.max_seconds:g} s. Send less text"
-            raise HTTPException(503, reason) from None
+            reason = f"the request took over the limit of {config.max_seconds:g} s"
+            raise HTTPException(503, f"the model is busy: {reason}. Try again later") from None
         except Exception:
             raise HTTPException(500, "the model failed on this request") from None
 

@@ -1,39 +1,34 @@
-"""Gather waiting requests into one batch, and run the model off the event loop."""
+"""Share the model among the waiting requests, in short slices that run off the event loop.
+
+A slice is a batch of whole small requests, or a part of one large one. The smallest go first, and
+a large one gets at least every second slice.
+"""
 
 import asyncio
 import logging
-from collections import deque
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any
 
 from raytst.errors import UserError
 from raytst.rewriter import Rewriter
-from raytst.rewriter.engine import Request
+from raytst.rewriter.engine import Request, Sentence
+from raytst.serving.call import Answer, Call, characters_of
 from raytst.serving.config import ServeConfig
 
-_BATCH_TEXTS = 512
-_TEXT_UNIT = 200  # characters: a longer text counts as several in the queue
+_SLICE_SECONDS = 0.05
+_LEAST_SLICE = 256  # characters: about five sentences, which cost little more than one
+_MOST_SLICE = 32_768
+_TRIAL_SECONDS = 1.0  # of the model's time, in which a request shows its rate
 _GATHER = 0.004  # seconds of quiet after which a batch stops waiting for the rest of its crowd
-
-Answer = dict[str, Any]
 
 
 class Overloaded(Exception):
     pass
 
 
-class _Abandoned(Exception):
-    """Every caller of a batch has left, or run out of time."""
-
-
-@dataclass
-class _Call:
-    requests: Sequence[Request]
-    explain: bool
-    size: int
-    answer: "asyncio.Future[Answer]"
+class TooMuch(Exception):
+    """The request could not finish in time, even with the model to itself."""
 
 
 class Batcher:
@@ -41,81 +36,130 @@ class Batcher:
         self, config: ServeConfig, current: Callable[[], Rewriter], observe: Callable[[int], None]
     ) -> None:
         self._config, self._current, self._observe = config, current, observe
-        self._waiting: deque[_Call] = deque()
+        self._calls: list[Call] = []  # oldest first
+        self._running: list[Call] = []
         self._thread = ThreadPoolExecutor(1)
         self._worker: asyncio.Task[None] | None = None
         self._crowd = 1  # how many callers were recently active at once
+        self._room: float = _LEAST_SLICE  # characters in a slice
+        self._timed: Rewriter | None = None  # the model that `_room` was found for
 
     async def submit(self, requests: Sequence[Request], explain: bool = False) -> Answer:
-        size = sum(1 + len(request.text) // _TEXT_UNIT for request in requests)
-        queued = sum(call.size for call in self._waiting)
-        full = len(self._waiting) >= self._config.max_queued_requests
-        if full or (self._waiting and queued + size > self._config.max_queued_texts):
+        call = Call(self._current(), requests, explain)
+        for request in requests[:1]:
+            call.rewriter._engine.check(request)
+        waiting = [other for other in self._calls[1:] if other not in self._running]
+        queued = sum(each.texts_left for each in (*waiting, call))
+        if len(waiting) >= self._config.max_queued_requests or (
+            waiting and queued > self._config.max_queued_texts and call.size > _LEAST_SLICE
+        ):
             raise Overloaded
-        call = _Call(requests, explain, size, asyncio.get_running_loop().create_future())
-        self._waiting.append(call)
+        self._calls.append(call)
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await call.answer
+        try:
+            return await call.answer
+        finally:  # also when its caller has left, or run out of time
+            self._calls.remove(call)
+
+    def _open(self) -> list[Call]:
+        return [call for call in self._calls if not call.answer.done()]
 
     async def _work(self) -> None:
-        loop = asyncio.get_running_loop()
-        while self._waiting:
-            await self._gather()
-            calls: list[_Call] = []
-            size = 0
-            while self._waiting and (not calls or size + self._waiting[0].size <= _BATCH_TEXTS):
-                call = self._waiting.popleft()
-                if not call.answer.done():  # its caller may have left, or run out of time
-                    calls.append(call)
-                    size += call.size
-            if not calls:
-                continue
-            self._observe(sum(len(call.requests) for call in calls))
-            outcomes = await loop.run_in_executor(self._thread, _answer, self._current(), calls)
-            self._crowd = len(calls) + len(self._waiting)
-            for call, outcome in zip(calls, outcomes, strict=True):
-                if not call.answer.done():
-                    failed = isinstance(outcome, Exception)
-                    (call.answer.set_exception if failed else call.answer.set_result)(outcome)
+        loop, for_large = asyncio.get_running_loop(), False
+        while calls := await self._gathered():
+            self._running = calls = self._choose(calls, for_large)
+            for_large = calls[0].left <= self._room
+            begun = sum(call.texts_begun for call in calls)
+            errors = await loop.run_in_executor(self._thread, self._run, calls)
+            if begun := sum(call.texts_begun for call in calls) - begun:
+                self._observe(begun)
+            self._crowd, self._running = len(self._calls), []
+            for call, error in zip(calls, errors, strict=True):
+                self._settle(call, error)
 
-    async def _gather(self) -> None:
+    async def _gathered(self) -> list[Call]:
         """A small batch costs nearly as much as a full one, so wait while callers keep coming."""
         seen = 0
-        while seen < len(self._waiting) < self._crowd:
-            if sum(call.size for call in self._waiting) >= _BATCH_TEXTS / 8:
-                return
-            seen = len(self._waiting)
+        while seen < len(calls := self._open()) < self._crowd:
+            if sum(call.left for call in calls) >= self._room:
+                break
+            seen = len(calls)
             await asyncio.sleep(_GATHER * min(self._crowd, 4))
+        return calls
+
+    def _choose(self, calls: list[Call], for_large: bool) -> list[Call]:
+        if calls[0].rewriter is not self._timed:
+            self._timed, self._room = calls[0].rewriter, _LEAST_SLICE
+        small = [call for call in calls if call.left <= self._room]
+        large = [call for call in calls if call.left > self._room]
+        if large and (for_large or not small):
+            return [min(large, key=lambda call: (call.seconds >= _TRIAL_SECONDS, call.left))]
+        chosen, room = [], self._room
+        for call in small:
+            if call.rewriter is small[0].rewriter and call.left <= room:
+                chosen.append(call)
+                room -= call.left
+        return chosen
+
+    def _settle(self, call: Call, error: Exception | None) -> None:
+        if call.answer.done():
+            return
+        if error := error or self._too_much(call):
+            call.answer.set_exception(error)
+        elif not call.left:
+            call.answer.set_result({"results": call.results, "model": call.rewriter.info["id"]})
+
+    def _too_much(self, call: Call) -> TooMuch | None:
+        """The margin for error shrinks as more of the request is measured."""
+        if not (call.left and call.seconds):
+            return None
+        rate, limit = (call.size - call.left) / call.seconds, self._config.max_seconds
+        if call.size / rate <= limit * (1 + _TRIAL_SECONDS / call.seconds):
+            return None
+        return TooMuch(
+            f"the request would take about {call.size / rate:,.0f} s, over the limit of "
+            f"{limit:g} s. Send up to {rate * limit / 2:,.0f} characters at a time"
+        )
+
+    def _run(self, calls: list[Call]) -> list[Exception | None]:
+        """One slice, on the model's thread. If it fails, each call's part is tried alone."""
+        started, parts = time.monotonic(), dict[Call, list[Sentence]]()
+
+        def attempt(calls: list[Call]) -> int:
+            for call in calls:
+                parts[call] = parts[call] if call in parts else call.take(self._room)
+            engine = calls[0].rewriter._engine
+            worked = engine.mask_sentences([s for c in calls if c.explain for s in parts[c]])
+            worked += engine.rewrite_sentences(
+                [s for c in calls if not c.explain for s in parts[c]]
+            )
+            for call in calls:
+                call.collect()
+            return characters_of(worked)
+
+        def alone(call: Call) -> Exception | None:
+            try:
+                attempt([call])
+            except Exception as error:
+                return _logged(error)
+            return None
+
+        try:
+            worked = attempt(calls)
+        except Exception as error:
+            return list(map(alone, calls)) if len(calls) > 1 else [_logged(error)]
+        seconds = time.monotonic() - started
+        calls[0].seconds += seconds / len(calls)
+        # Sentences that needed no work do not count, or the next hard ones would make a long slice.
+        if worked >= self._room / 2 or seconds > _SLICE_SECONDS:
+            fits = min(worked * _SLICE_SECONDS / seconds, 2 * self._room, _MOST_SLICE)
+            self._room = max(_LEAST_SLICE, fits)
+        return [None] * len(calls)
 
 
-def _answer(rewriter: Rewriter, calls: list[_Call]) -> list[Any]:
-    """An answer or an exception for each call. If a batch fails, each call is tried alone."""
-
-    def still_wanted() -> None:
-        if all(call.answer.done() for call in calls):
-            raise _Abandoned
-
-    engine, model = replace(rewriter._engine, before_batch=still_wanted), rewriter.info["id"]
-    try:
-        for call in calls:
-            for request in call.requests[:1]:
-                engine.check(request)
-        shared = [request for call in calls if not call.explain for request in call.requests]
-        rewrites = iter(engine.rewrite(shared))
-        return [
-            {
-                "results": engine.mask(call.requests)
-                if call.explain
-                else [next(rewrites).to_dict() for _ in call.requests],
-                "model": model,
-            }
-            for call in calls
-        ]
-    except Exception as error:
-        if len(calls) > 1:
-            return [_answer(rewriter, [call])[0] for call in calls]
-        if not isinstance(error, UserError | _Abandoned):
-            # Only the type is logged, since the message might quote the user's text.
-            logging.getLogger("ray.serve").error("The model raised %s", type(error).__name__)
-        return [error]
+def _logged(error: Exception) -> Exception:
+    if not isinstance(error, UserError):
+        # Only the type is logged, since the message might quote the user's text.
+        logging.getLogger("ray.serve").error("The model raised %s", type(error).__name__)
+    return error

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
@@ -37,6 +38,20 @@ def test_a_method_without_words_trains_sweeps_saves_reports_and_serves(tmp_path,
         body = {"texts": ["Ünheard of. Words too.", "It cost $12"], "to": "excited"}
         rewritten, locked = client.post("/transfer", json=body).json()["results"]
         assert client.post("/mask", json={"text": "a"}).status_code == 422
+
+        # SIGTERM lets a request in flight finish, and the exit is quiet.
+        def begun():
+            return "raytst_batch_size_sum 3.0" not in client.get("/metrics").text
+
+        with ThreadPoolExecutor() as pool:
+            body = {"texts": ["Go on. " * 100] * 1000, "to": "excited"}
+            late = pool.submit(client.post, "/transfer", json=body, timeout=90)
+            wait_for(begun, 60)
+            assert not late.done()
+            server.terminate()
+            assert len(late.result().json()["results"]) == 1000
+    assert server.wait(60) == 0
+    assert server.log.read_text().splitlines()[-1] == "Press Ctrl-C to stop."
     assert (rewritten["text"], rewritten["status"]) == ("Ünheard of! Words too!", "rewritten")
     assert [edit["start"] for edit in rewritten["edits"]] == [10, 21]
     assert locked["text"] == "It cost $12"  # its candidate ended in "$1!"

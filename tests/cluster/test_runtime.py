@@ -6,14 +6,16 @@ import os
 import re
 import signal
 import sys
+from unittest import mock
 
 import psutil
 import pytest
+import ray
 import yaml
 
 import raytst
 from raytst.cluster.resources import Capacity, Node
-from raytst.cluster.runtime import cluster_address
+from raytst.cluster.runtime import cluster_address, connect
 from raytst.errors import UserError
 from tests.cluster.helpers import BIN, QUICK, alive, flags, free_port, read_lines, wait_for
 
@@ -36,6 +38,17 @@ def test_a_url_in_ray_address_is_left_to_ray_job(monkeypatch):
     assert (cluster_address(None), cluster_address("auto")) == (None, "auto")
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
     assert cluster_address(None) == "127.0.0.1:6379"
+
+
+def test_a_start_that_times_out_is_tried_again_and_then_explained(monkeypatch):
+    start = mock.Mock(
+        side_effect=[Exception("The current node timed out during startup.")] * 4 + [0]
+    )
+    monkeypatch.setattr(ray, "init", start)
+    with pytest.raises(raytst.RaytstError, match="did not start in 3 tries"), connect():
+        pass
+    with connect():
+        assert start.call_count == 5
 
 
 def test_an_address_where_nothing_listens(toy_corpus, tmp_path, command):

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -175,6 +176,53 @@ def test_the_page(client, browser):
         "return performance.getEntriesByType('resource').map(r => r.name)"
     )
     assert all(url.startswith(str(client.base_url)) for url in fetched)
+
+
+def test_the_page_keeps_its_choices_and_shows_no_stale_result(client, browser):
+    def element(name):
+        return browser.find_element("id", name)
+
+    def rewrite(**fields):
+        for name, value in fields.items():
+            element(name).clear()
+            element(name).send_keys(value)
+        element("go").click()
+        wait_for(lambda: not element("working").is_displayed(), 20)
+
+    browser.get(str(client.base_url))
+    wait_for(lambda: "needs an API key" in element("error").text, 20)
+    rewrite(text=BAD, keep="wait, Waiter", key=KEY)  # the first click, straight from the key
+    assert element("rewrite").text not in ("", BAD)
+    assert element("unmatched").text == "Not in the text, so not kept: wait"
+
+    element("to").send_keys("negative")
+    rewrite(key="wrong")
+    assert ("key is wrong" in element("error").text, element("result").is_displayed()) == (1, 0)
+    rewrite(keep="", key=KEY)
+    assert element("to").get_attribute("value") == "negative"
+    assert (element("rewrite").text, element("unmatched").is_displayed()) == (BAD, False)
+
+    rewrite(text="  ")
+    assert (element("error").text, element("result").is_displayed()) == (
+        "Type a text to rewrite.",
+        0,
+    )
+
+
+def test_a_caller_that_hangs_up_costs_no_more_work(client):
+    body = json.dumps({"texts": [f"{BAD} " * 40] * 300, "to": "positive"}).encode()
+    head = f"POST /transfer HTTP/1.1\r\nHost: a\r\nX-API-Key: {KEY}\r\n"
+    head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+
+    def begun():
+        return metric(client, "raytst_batch_size_sum")
+
+    before = begun()
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
+        connection.sendall(head.encode() + body)
+        wait_for(lambda: begun() > before, 60)
+    wait_for(lambda: begun() == (time.sleep(1) or begun()), 120)
+    assert begun() - before < 300
 
 
 def test_rolling_out_and_back_fails_no_request(client, live, models, tmp_path):
