@@ -73,6 +73,8 @@ def progress_bars() -> Iterator[Show]:
         if label not in tasks:
             tasks[label] = bars.add_task(label, total=total, completed=done)
             logged[label] = time.monotonic()
+        if done < bars.tasks[tasks[label]].completed:  # it has begun again
+            bars.reset(tasks[label])
         bars.update(tasks[label], completed=done, total=total)
         left = bars.tasks[tasks[label]].time_remaining
         if not live and left and time.monotonic() - logged[label] > _LOG_EVERY:

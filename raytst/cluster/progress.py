@@ -42,7 +42,8 @@ def watching(
                 for label, folder in folders.items():
                     with contextlib.suppress(UserError):  # not started yet
                         progress = (folder / PROGRESS).read_json()
-                        show(label, progress["done"], progress["total"])
+                        name = ", ".join(filter(None, (label, progress.get("part"))))
+                        show(name, progress["done"], progress["total"])
                 with contextlib.suppress(UserError):  # the storage may be back next time
                     also()
 

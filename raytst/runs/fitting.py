@@ -25,6 +25,7 @@ from raytst.training.state import Position
 
 CHECKPOINT = "checkpoint.safetensors"
 STOP = "stop"  # a file in a job's folder that asks it to end now
+_DEV_CHUNK = 100  # sentences between two reports of progress
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Job:
         torch.manual_seed(settings.seed)
         model, examples = method_named(plan.method).untrained(settings, plan.run.store)
         model.to(device)
+        phases = model.phases(len(examples))
+        progress = ProgressFile(self.folder, phases)
 
         @cache
         def dev() -> tuple[list[Item], Judges]:
@@ -56,7 +59,11 @@ class Job:
 
         def validate() -> dict[str, float]:
             items, judges = dev()
-            outputs = [rewrite.text for rewrite in rewrite_items(Rewriter(model), items)]
+            rewriter, outputs = Rewriter(model), list[str]()
+            for start in range(0, len(items), _DEV_CHUNK):
+                progress.write("scoring on dev", start, len(items))
+                outputs += (r.text for r in rewrite_items(rewriter, items[start:][:_DEV_CHUNK]))
+            progress.write("scoring on dev", len(items), len(items))
             return quick_scores(items, outputs, judges)
 
         def write_metrics(position: Position) -> None:
@@ -66,7 +73,7 @@ class Job:
         def stop() -> bool:
             return time.time() > self.deadline or (self.folder / STOP).exists()
 
-        hooks = Hooks(validate, "joint", ProgressFile(self.folder), write_metrics, report, stop)
+        hooks = Hooks(validate, "joint", progress, write_metrics, report, stop)
         loop = Loop(
             model,
             examples,
@@ -76,7 +83,7 @@ class Job:
             settings.checkpoint_every,
             settings.precision,
         )
-        position = loop.fit(model.phases(len(examples)))
+        position = loop.fit(phases)
         if loop.rank == 0 and not self.done:
             save_model(model, position.best, self.model)
 

@@ -27,7 +27,11 @@ class Plan:
         """The method's own, and the judges that choose its checkpoint."""
         judge, language_model = self._judging()
         own = method_named(self.method).stages(self.settings)
-        return own | {"judges' tokens": judge.tokens, "judge": judge, "language model": language_model}
+        return own | {
+            "judges' tokens": judge.tokens,
+            "judge": judge,
+            "language model": language_model,
+        }
 
     def check(self) -> None:
         for stage in self.stages.values():

@@ -12,6 +12,7 @@ from raytst.errors import DivergedError
 from raytst.methods import METHODS
 from raytst.storage import Location
 from raytst.training.loop import Hooks, Loop
+from raytst.training.progress import ProgressFile
 from raytst.training.state import snapshot
 from raytst.training.step import Step
 from tests import toys
@@ -107,3 +108,17 @@ def test_two_workers_match_one_on_the_joined_batch_and_stay_identical(tmp_path, 
         joined, half = gradients(method, 0, 1), gradients(method, 0, 1, rows=8)
         torch.testing.assert_close(first[method], joined, rtol=1e-4, atol=1e-6)
         assert max((a - b).abs().max() for a, b in zip(joined, half, strict=True)) > 1e-3
+
+
+def test_each_phase_has_its_own_progress(tmp_path):
+    model, seen = toys.untrained("samlm", max_steps=8), []
+    phases = model.phases(1500)
+    file = ProgressFile(Location.of(tmp_path), phases)
+
+    def progress(*where):
+        file(*where)
+        seen.append(file.file.read_json())
+
+    Loop(model, toys.masked_examples(model), 0, Hooks(progress=progress)).fit(phases)
+    for phase in phases:
+        assert {"part": phase.name, "done": phase.steps, "total": phase.steps} in seen
