@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from pyarrow import fs
 
@@ -91,7 +92,7 @@ class Location:
     def open(self) -> BinaryIO:
         try:
             if self.is_remote:
-                return cast(BinaryIO, self.filesystem.open_input_file(self.path))
+                return io.BufferedReader(self.filesystem.open_input_file(self.path), 1 << 20)
             return open(self.uri, "rb")
         except OSError as error:
             reason = error.strerror or error
