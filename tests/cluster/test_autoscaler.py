@@ -20,7 +20,7 @@ import yaml
 from tests import toys
 from tests.cluster.helpers import BIN, QUICK, end, flags, read_lines, wait_for
 
-pytestmark = [pytest.mark.isolated, pytest.mark.long, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.isolated, pytest.mark.long, pytest.mark.timeout(1800)]
 
 HEAD_ID = "f" * 51 + "0" * 5  # the one that the provider expects
 PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"

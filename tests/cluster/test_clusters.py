@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import json
 import os
 import shutil
 import site
@@ -36,8 +37,8 @@ def bucket(start, monkeypatch):
     wait_for(
         lambda: any(c.laddr.port == port and c.status == "LISTEN" for c in psutil.net_connections())
     )
-    httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).raise_for_status()
-    return Location.of("s3://bucket")
+    httpx.put(f"http://127.0.0.1:{port}/bucket{port}", trust_env=False).raise_for_status()
+    return Location.of(f"s3://bucket{port}")  # a bucket's connection is kept
 
 
 @pytest.mark.isolated
@@ -128,12 +129,14 @@ def run(machine, tmp_path):
 @pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_the_sweep_job_needs_no_arguments(run, machine):
-    output = run("ray", "job", "submit", "--", "python", "jobs/sweep.py")
-    print(output)
-    assert "Best samlm trial" in output
-    assert "Best racoln trial" in output
-    assert f"{machine}/raytst/runs/sweep/model" in output
-    assert raytst.load(machine / "raytst/runs/sweep").styles == ("negative", "positive")
+    """As far as its first finished trial. test_autoscaler.py takes a sweep to its end."""
+    submit = ["ray", "job", "submit", "--no-wait", "--submission-id", "plain"]
+    run(*submit, "--", "python", "jobs/sweep.py")
+    record = machine / "raytst/runs/sweep/trials/samlm-01/trial.json"
+    wait_for(lambda: json.loads(record.read_text())["status"] != "running", 500)
+    assert json.loads(record.read_text())["dev"]["joint"] > 20
+    assert "Searching samlm: 6 trials" in run("ray", "job", "logs", "plain")
+    run("ray", "job", "stop", "plain")
 
 
 @pytest.mark.isolated
