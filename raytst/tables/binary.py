@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raytst.errors import UserError, quoted
@@ -21,6 +20,8 @@ from raytst.tables.table import Table
 
 
 def arrow_table(file: Location, magic: bytes) -> Table:
+    import pyarrow.compute as pc  # 8 MB that a text file does not need
+
     def batches() -> Iterator[Any]:
         """The schema comes first."""
         try:
