@@ -1,13 +1,15 @@
 """A style classifier and a language model, trained on the corpus and seen by no method."""
 
+import contextlib
 import hashlib
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from raytst.console import note, progress_bars, warn
 from raytst.corpus.corpus import Corpus
@@ -29,6 +31,7 @@ ARCHITECTURES = {
 }
 DEV_JUDGE = ClassifierSpec("lstm", True, 64, seed=2**32 + 2)
 MOST_TOKENS = 256  # of each training row that a judge learns from
+_FEW_ROWS = 20_000
 _ABOVE_CHANCE = 15  # points of accuracy, under which a judge gets a warning
 _VERSION = 1  # of the cache
 
@@ -105,6 +108,17 @@ def warn_if_guessing(accuracy: float, styles: int) -> None:
         )
 
 
+@contextlib.contextmanager
+def _threads_for(rows: int) -> Iterator[None]:
+    """On a busy machine threads wait for each other, and a small judge then takes minutes."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if rows > _FEW_ROWS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def corpus_judges(data: JudgeData, architecture: str) -> Judges:
     """From the cache, or trained now and cached."""
     spec = ARCHITECTURES[architecture]
@@ -112,7 +126,7 @@ def corpus_judges(data: JudgeData, architecture: str) -> Judges:
     if not folder.exists():
         note("Training this corpus's judges. They are cached for next time.")
         vocabulary, train, dev = data.encoded()
-        with progress_bars() as show:
+        with progress_bars() as show, _threads_for(len(train)):
             classifier, scores = train_classifier(
                 spec, len(vocabulary), train, dev, lambda _, *steps: show("judge", *steps)
             )
