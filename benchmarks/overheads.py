@@ -109,7 +109,7 @@ def main() -> None:
         "sentences_a_second": {
             model: transfer_rate(model, plan) for model in (args.run, *args.models)
         },
-        "start_up_seconds": start_up(args.run, plan.styles[-1]),
+        "start_up_seconds": start_up(args.run, plan.run.store.styles[-1]),
         "fixed_seconds": fixed_cost(),
         "masking_rows_a_second": masking(plan),
     }
