@@ -16,7 +16,7 @@ from raytst.rewriter.engine import Request, Sentence
 from raytst.serving.call import Answer, Call, characters_of
 from raytst.serving.config import ServeConfig
 
-_SLICE_SECONDS = 0.05
+_SLICE_SECONDS = 0.2  # a shorter one costs large requests much of their rate
 _LEAST_SLICE = 256  # characters: about five sentences, which cost little more than one
 _MOST_SLICE = 32_768
 _TRIAL_SECONDS = 1.0  # of the model's time, in which a request shows its rate
