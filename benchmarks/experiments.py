@@ -19,9 +19,10 @@ from pathlib import Path
 from typing import Any
 
 import raytst
-from raytst.api import implied_by, open_corpus
+from raytst.api import open_corpus
 from raytst.cluster import pipeline
 from raytst.cluster.resources import Placement
+from raytst.corpus.lengths import implied_by
 from raytst.evaluation.items import rewrite_items, test_items
 from raytst.methods import settings_for
 from raytst.runs.folder import Run
@@ -168,7 +169,7 @@ def rewritten(corpus: str, run: Path, strength: float = 0.5) -> Path:
     prefix, rewriter = run / f"{run.name}-{round(100 * strength)}", raytst.load(run)
     for style in rewriter.styles:
         if not (file := prefix.with_suffix(f".{style}")).exists():
-            items = test_items(open_corpus(corpus), rewriter.styles, style, None)
+            items = test_items(open_corpus(corpus), rewriter.styles, style, None, [])
             file.write_text(
                 "".join(f"{r.text}\n" for r in rewrite_items(rewriter, items, strength))
             )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # A path or a name; a pandas or polars DataFrame; an Arrow table; a Hugging Face or Ray dataset.
 CorpusLike = Any
 Styles = Mapping[str, Sequence[object] | str | int]
+Names = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -60,19 +61,24 @@ def train(
     styles: Styles | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    pairs: Names | None = None,
+    to: Names | None = None,
 ) -> Trained:
     """Train a model on `corpus` into the run folder `out`, as `raytst train` does."""
     from raytst.cluster import pipeline
     from raytst.cluster.resources import Placement
+    from raytst.corpus.lengths import implied_by
     from raytst.runs.config import resolve
     from raytst.runs.folder import Run
 
     opened = open_corpus(
-        corpus, text_column, style_column, context_column, styles, encoding, separator
+        corpus, text_column, style_column, context_column, styles, encoding, separator, pairs, to
     )
     run, given = Run(Location.of(out)), _seeded(settings, seed)
     started = run.request if resume else {}
-    method, resolved = resolve(method, preset, config, given, implied_by(opened), started)
+    method, resolved = resolve(
+        method, preset, config, given, implied_by(opened), started, opened.paired
+    )
     placement = Placement(address, workers, max_gpus)
     pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track)
     return _trained(run.folder)
@@ -101,17 +107,20 @@ def sweep(
     styles: Styles | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    pairs: Names | None = None,
+    to: Names | None = None,
 ) -> Trained:
     """Search settings on dev, then train the winner in full, as `raytst sweep` does.
 
     `trials` is for each method, and `time_budget` is in minutes.
     """
+    from raytst.corpus.lengths import implied_by
     from raytst.runs.folder import Run
     from raytst.runs.search import Clock, SweepSpec
 
     clock = Clock.of(time_budget)
     opened = open_corpus(
-        corpus, text_column, style_column, context_column, styles, encoding, separator
+        corpus, text_column, style_column, context_column, styles, encoding, separator, pairs, to
     )
     run = Run(Location.of(out))
     search = SweepSpec.resolve(
@@ -121,6 +130,7 @@ def sweep(
         _seeded(settings, seed),
         implied_by(opened),
         run.request if resume else {},
+        opened.paired,
     )
     from raytst.cluster import tune
     from raytst.cluster.resources import Placement
@@ -147,6 +157,7 @@ def evaluate(
     styles: Styles | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    pairs: Names | None = None,
 ) -> list[dict[str, Any]]:
     """Score systems on the test split. Returns the rows of `raytst evaluate --json`."""
     from raytst.evaluation import evaluator
@@ -167,7 +178,7 @@ def evaluate(
         strength,
     )
     opened = open_corpus(
-        corpus, text_column, style_column, context_column, styles, encoding, separator
+        corpus, text_column, style_column, context_column, styles, encoding, separator, pairs
     )
     return evaluator.evaluate(opened, paths, protocol, baselines)
 
@@ -190,6 +201,8 @@ def options_of(
     styles: Styles | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    pairs: Names | None = None,
+    to: Names | None = None,
 ) -> "Options":
     from raytst.corpus.sources import Options
     from raytst.tables.reading import Format
@@ -198,12 +211,10 @@ def options_of(
         name: [str(value) for value in ([given] if isinstance(given, str | int) else given)]
         for name, given in (styles or {}).items()
     }
-    return Options(text_column, style_column, context_column, labels, Format(encoding, separator))
-
-
-def implied_by(corpus: "Corpus") -> dict[str, Any]:
-    """Joined columns have their style as a whole, so they are rewritten as a whole."""
-    return {"split_sentences": False, "max_tokens": 128} if corpus.joins_columns else {}
+    sides = [name.strip() for name in (pairs.split(",") if isinstance(pairs, str) else pairs or ())]
+    targets = [to] if isinstance(to, str) else list(to or ())
+    columns = (text_column, style_column, context_column)
+    return Options(*columns, labels, Format(encoding, separator), sides, targets)
 
 
 def _seeded(settings: Mapping[str, Any] | None, seed: int | None) -> dict[str, Any]:

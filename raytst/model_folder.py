@@ -25,6 +25,7 @@ class Card(BaseModel):
     settings: dict[str, Any]
     dev: dict[str, float]
     sha256: dict[Annotated[str, StringConstraints(pattern=_FILE_NAME)], str]
+    targets: list[str] | None = None  # the styles that it writes, if not all
 
 
 def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> Card:
@@ -33,20 +34,27 @@ def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> C
     settings = model.settings.model_dump()
     card = Card(
         format_version=FORMAT_VERSION,
-        id=_id_of(model.name, sums, settings, list(model.styles)),
+        id=_id_of(model.name, sums, settings, list(model.styles), model.targets),
         method=model.name,
         styles=list(model.styles),
         seed=model.settings.seed,
         settings=settings,
         dev=dev,
         sha256=sums,
+        targets=model.targets,
     )
     _write(folder, files | {CARD: card.model_dump_json(indent=1).encode()})
     return card
 
 
-def _id_of(method: str, sums: dict[str, str], settings: dict[str, Any], styles: list[str]) -> str:
-    return f"{method}-{digest(sums, settings, styles)}"
+def _id_of(
+    method: str,
+    sums: dict[str, str],
+    settings: dict[str, Any],
+    styles: list[str],
+    targets: list[str] | None,
+) -> str:
+    return f"{method}-{digest(sums, settings, styles, *([targets] if targets else []))}"
 
 
 def copy_model(source: Location, folder: Location) -> None:
@@ -95,10 +103,11 @@ def load_model(path: Location) -> tuple[Method[Any], Card]:
         settings = method.settings_type.stored(card.settings)
     except UserError as error:
         raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
-    if card.id != _id_of(card.method, card.sha256, card.settings, card.styles):
+    if card.id != _id_of(card.method, card.sha256, card.settings, card.styles, card.targets):
         raise damaged(folder, f"the styles or settings in {CARD} are not those of its weights")
     try:
         model = method.load(settings, card.styles, files)
     except (KeyError, RuntimeError, safetensors.SafetensorError):
         raise damaged(folder, f"a file of weights does not fit the settings in {CARD}") from None
+    model.targets = card.targets
     return model.eval().requires_grad_(False), card

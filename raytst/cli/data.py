@@ -18,6 +18,7 @@ def inspect(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    pairs: o.Pairs = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
 ) -> None:
@@ -46,7 +47,10 @@ def inspect(
         print(*skipped, "", sep="\n")
         counts = ([name, *sizes.values()] for name, sizes in summary.styles.items())
         console().print(table(["style", "train", "dev", "test"], counts), "")
-        first = itertools.islice(opened.rows(), 3)
+        if summary.pairs:
+            counts = ([name, *sizes.values()] for name, sizes in summary.pairs.items())
+            console().print(table(["pairs into", "train", "dev", "test"], counts), "")
+        first = itertools.islice(opened.rows(), 4 if summary.pairs else 3)
         console().print(table(["style", "first rows"], ([r.style, r.text] for r in first)))
     for warning in summary.warnings:
         warn(warning)

@@ -25,6 +25,12 @@ Styles = Annotated[
     list[str] | None,
     Option("--style", metavar="NAME=VALUE[,VALUE]", help="Choose, merge and rename labels."),
 ]
+Pairs = Annotated[
+    str | None, Option(metavar="A,B", help="Two columns of pairs, each named after its style.")
+]
+Targets = Annotated[
+    list[str] | None, Option(metavar="STYLE", help="Learn to rewrite only into this style.")
+]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as cp1250. Default: guessed.")]
 Separator = Annotated[str | None, Option(metavar="CHAR|tab", help="Of cells. Default: found.")]
 Out = Annotated[str, Option(metavar="RUN", help="The run folder to write: a path or a URI.")]
@@ -52,7 +58,7 @@ def reading(arguments: dict[str, Any]) -> dict[str, Any]:
         if not name.strip() or (equals and not values.strip()):
             raise UserError(f"--style {flag!r}: write NAME=VALUE, for example --style negative=1,2")
         labels.setdefault(name.strip(), []).extend(values.split(",") if equals else [name])
-    names = ("text_column", "style_column", "context_column", "encoding", "separator")
+    names = ("text_column", "style_column", "context_column", "encoding", "separator", "pairs")
     return {name: arguments.get(name) for name in names} | {"styles": labels}
 
 

@@ -49,6 +49,7 @@ def evaluate(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    pairs: o.Pairs = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
 ) -> None:
@@ -133,13 +134,15 @@ def masking(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    pairs: o.Pairs = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
 ) -> None:
     """Compare five attribution methods at masking style: SA-MLM's Table 2 and Figure 3."""
-    from raytst.api import implied_by, open_corpus
+    from raytst.api import open_corpus
     from raytst.cluster.pipeline import study_masking
     from raytst.console import console, table
+    from raytst.corpus.lengths import implied_by
     from raytst.errors import import_extra
     from raytst.methods import settings_for
     from raytst.runs.folder import Run
@@ -174,6 +177,7 @@ def write_sheets(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    pairs: o.Pairs = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
 ) -> None:
@@ -185,8 +189,9 @@ def write_sheets(
     from raytst.storage import Location
 
     opened = open_corpus(corpus, **o.reading(locals()))
-    items = test_items(opened, opened.styles, source, to)
-    outputs = {path: System(path, opened, to).outputs(items) for path in systems}
+    rated = [System(path, opened, to) for path in systems]
+    items = test_items(opened, opened.styles, source, to, rated)
+    outputs = {system.name: system.outputs(items) for system in rated}
     human.write_sheets(Location.of(out), items, outputs, protocol, sentences, raters, seed)
     print(printable(f"Give each rater one of {out}/rater-*.csv. Keep {human.KEY} to yourself."))
 

@@ -80,7 +80,11 @@ def train(
     corpus: o.CorpusArgument,
     out: o.Out,
     method: Annotated[
-        str | None, Option(metavar="NAME", help="samlm (default), racoln or editor.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="samlm, racoln, editor or seq2seq. Default: samlm, or seq2seq for pairs.",
+        ),
     ] = None,
     preset: Preset = None,
     workers: Workers = None,
@@ -95,6 +99,8 @@ def train(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    pairs: o.Pairs = None,
+    to: o.Targets = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
 ) -> None:
@@ -114,6 +120,7 @@ def train(
         address=address,
         max_gpus=max_gpus,
         track=track,
+        to=to,
         **o.reading(locals()),
     )
     _print_trained(trained)
@@ -123,7 +130,8 @@ def sweep(
     corpus: o.CorpusArgument,
     out: o.Out,
     method: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Default: samlm and racoln.")
+        list[str] | None,
+        Option(metavar="NAME", help="Default: samlm and racoln, or seq2seq for pairs."),
     ] = None,
     trials: Annotated[
         int | None, Option(min=1, metavar="N", help="For each method. Default: 6.")
@@ -148,6 +156,8 @@ def sweep(
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
     style: o.Styles = None,
+    pairs: o.Pairs = None,
+    to: o.Targets = None,
     encoding: o.Encoding = None,
     separator: o.Separator = None,
 ) -> None:
@@ -174,6 +184,7 @@ def sweep(
         address=address,
         max_gpus=max_gpus,
         track=track,
+        to=to,
         **o.reading(locals()),
     )
     run = Run(Location.of(trained))
@@ -202,7 +213,7 @@ def _serve_winner(trained: "Trained", address: str | None) -> None:
     if not cluster_address(address):  # a private Ray ends with this process
         return serve_forever(ServeConfig.checked({"model": trained.path}), "127.0.0.1", 8000, None)
     url, card = deploy(Location.of(trained), address), read_card(Location.of(trained))[1]
-    body = shlex.quote(json.dumps({"text": "Your text.", "to": card.styles[-1]}))
+    body = shlex.quote(json.dumps({"text": "Your text.", "to": (card.targets or card.styles)[-1]}))
     print(f"\nServing {card.id}. On the head, or through `ray attach cluster.yaml -p PORT`:")
     print(f"curl {url}/transfer -H 'Content-Type: application/json' -d {body}")
 
@@ -210,8 +221,8 @@ def _serve_winner(trained: "Trained", address: str | None) -> None:
 def _print_trained(trained: "Trained") -> None:
     from raytst.console import printable
 
-    shown = ("joint", "accuracy", "self_bleu", "perplexity")
-    scores = ", ".join(f"{name} {trained.dev[name]:.1f}" for name in shown)
+    shown = ("joint", "accuracy", "self_bleu", "ref_bleu", "perplexity")
+    scores = ", ".join(f"{name} {trained.dev[name]:.1f}" for name in shown if name in trained.dev)
     print(printable(f"Model: {trained.path.partition('?')[0]}/model ({trained.method})"))
     print(f"On dev: {scores}")
 

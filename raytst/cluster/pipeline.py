@@ -17,6 +17,7 @@ from raytst.corpus.corpus import Corpus
 from raytst.errors import full_disk_named
 from raytst.evaluation.masking_study import study, study_stages
 from raytst.evaluation.scores import collapses
+from raytst.methods import method_named
 from raytst.methods.settings import Settings
 from raytst.model_folder import copy_model, is_model, read_card
 from raytst.runs.fitting import Job
@@ -36,17 +37,20 @@ def working_on(
 ) -> Iterator[tuple[Capacity, int]]:
     """Check all that can be checked, then claim the run and shard the corpus into it."""
     corpus.check_trainable()
-    request = {"corpus": corpus.summary.fingerprint, **request}
+    corpus.check_targets()
+    request = {"to": corpus.targets, "corpus": corpus.summary.fingerprint, **request}
+    large = all(method_named(name).is_large for name in request.get("methods", ["samlm"]))
     run.check_free(request, resume)
     _describe(corpus)
     with connect(placement.address), full_disk_named(run.folder):
         capacity = Capacity.of_cluster(placement.max_gpus)
-        capacity = bring_up(capacity, capacity.workers(placement.workers), placement.workers or 1)
+        wanted = capacity.workers(placement.workers, large)
+        capacity = bring_up(capacity, wanted, placement.workers or 1)
         check_gpus(capacity)
         check_shared(run.folder, capacity)
         with run.claimed(request, resume, corpus.name):
-            run.store.add(ROWS, partial(write_rows, corpus.rows(), corpus.styles))
-            yield capacity, capacity.workers(placement.workers)
+            run.store.add(ROWS, partial(write_rows, corpus))
+            yield capacity, capacity.workers(placement.workers, large)
 
 
 def train(
@@ -72,7 +76,7 @@ def train(
         for name, model in models.items()
     }
     for job in jobs.values():
-        job.plan.check()
+        job.plan.check(corpus)
     tracker = Tracker(run, track)
     with working_on(run, corpus, request, resume, placement) as (capacity, workers):
         train_jobs(jobs, capacity, workers, tracker)
@@ -120,7 +124,9 @@ def advise(run: Run) -> None:
 def _describe(corpus: Corpus) -> None:
     summary = corpus.summary
     sizes = ", ".join(f"{style} {counts['train']:,}" for style, counts in summary.styles.items())
-    note(f"Training rows of {corpus.name}: {sizes}")
+    if corpus.paired:
+        sizes = ", ".join(f"{n['train']:,} into {style}" for style, n in summary.pairs.items())
+    note(f"Training {'pairs' if corpus.paired else 'rows'} of {corpus.name}: {sizes}")
     for reason, count in summary.skipped.items():
         note(f"Skipped {count:,} rows: {reason}")
     for warning in summary.warnings:

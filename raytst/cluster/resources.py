@@ -95,10 +95,13 @@ class Capacity:
         nodes, on_gpus = self.present if now else self.possible, self.gpus > 0
         return sum(min(node) if on_gpus else node.cpus for node in nodes)
 
-    def workers(self, asked: int | None) -> int:
+    def workers(self, asked: int | None, large: bool = False) -> int:
+        """On CPUs, a `large` model gets one to a node, whose threads exchange no gradients."""
         if asked is not None and asked < 1:
             raise UserError(f"--workers must be at least 1, not {asked}")
-        count = asked or max(1, min(self.slots(), _USUAL_WORKERS))
+        nodes = sum(node.cpus > 0 for node in self.possible)
+        room = nodes if large and not self.gpus else self.slots()
+        count = asked or max(1, min(room, _USUAL_WORKERS))
         if count > self.slots():
             raise UserError(
                 f"{count} workers need {count} {'GPUs and CPUs' if self.gpus else 'CPUs'}, and "

@@ -56,7 +56,7 @@ def sweep(
     ledger = Ledger(run)
     plans = [Plan(run, space.method, space.base) for space in search.spaces]
     for plan in plans:
-        plan.check()
+        plan.check(corpus)
     tracker = Tracker(run, track)
     with working_on(run, corpus, search.request(), resume, placement) as (capacity, workers):
         if not is_model(run.model):

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -80,7 +81,9 @@ class Columns:
         if len(likely) == len(self.table.columns) > 1 and labelled:
             raise UserError(
                 f"{self.table.file}: every column holds text, so each style seems to have a "
-                f"column: {quoted(self.table.columns)}. Save each as a file, in one folder."
+                f"column: {quoted(self.table.columns)}. If each row is a text and its rewrite, "
+                f"add --pairs {shlex.quote(','.join(self.table.columns[:2]))}. If not, save each "
+                "as a file, in one folder."
             )
         return [self._only(likely, "text")]
 
@@ -129,11 +132,14 @@ class Columns:
                 f"Name it with --{role}-column. Each row needs a text, and one of 2 to "
                 f"{MAX_STYLES} styles."
             )
+        pairs = role == "text" and len(names) == 2
         example = names[-1] if names[-1].isidentifier() or names[-1].isdigit() else repr(names[-1])
         raise UserError(
             f"{start}: {quoted(names[:-1])} and {names[-1]!r} "
             f"{'both' if len(names) == 2 else 'all'} could.\n"
             f"Choose one, for example: --{role}-column {example}"
+            + f"\nIf one is a rewrite of the other: --pairs {shlex.quote(','.join(names))}"
+            * pairs
         )
 
     @cached_property

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from raytst.corpus.columns import label_of
 from raytst.corpus.demo import demo_source
-from raytst.corpus.folders import Layout, read_folder
+from raytst.corpus.folders import Layout, read_folder, read_table
 from raytst.corpus.named import NAMED, fetch
-from raytst.corpus.sources import Options, Row, table_source
-from raytst.corpus.splits import hold_out, text_key
+from raytst.corpus.sources import Options, Row
+from raytst.corpus.splits import hold_out, hold_out_pairs, text_key
 from raytst.corpus.styles import Styles
-from raytst.errors import UserError, quoted
+from raytst.errors import UserError, quoted, unknown
 from raytst.storage import Location
 from raytst.tables.binary import saved, unzipped
 
@@ -39,6 +40,7 @@ class Summary:
     overlap: dict[str, int]  # dev and test rows whose text is also in train
     fingerprint: str
     warnings: list[str] = field(default_factory=list)
+    pairs: dict[str, dict[str, int]] = field(default_factory=dict)  # by target, then split
 
 
 class Corpus:
@@ -65,7 +67,7 @@ class Corpus:
             self.location, self.options = fetch(path, self.options)
         if (location := unzipped(self.location)).is_folder():
             return read_folder(location, self.options)
-        return Layout([table_source(self.options.open(location, labelled=True), self.options, "")])
+        return read_table(location, self.options)
 
     @property
     def styles(self) -> list[str]:
@@ -74,6 +76,27 @@ class Corpus:
     @property
     def joins_columns(self) -> bool:
         return any(source.joins_columns for source in self.layout.sources)
+
+    @property
+    def paired(self) -> bool:
+        return any(source.paired for source in self.layout.sources)
+
+    @property
+    def targets(self) -> list[str] | None:
+        """The styles that a model of this corpus may write, where that is not all of them."""
+        possible = list(self.summary.pairs) if self.paired else self.styles
+        for style in self.options.to:
+            if style not in self.styles and label_of(style) not in self.styles:
+                raise UserError(
+                    f"{self.name}: --to names an {unknown('style', style, self.styles)}"
+                )
+            if style not in possible and label_of(style) not in possible:
+                raise UserError(f"{self.name}: no pair rewrites into {style!r}. Check --to.")
+        chosen = [style for style in possible if self._is_wanted(style)]
+        return None if chosen == self.styles else chosen
+
+    def _is_wanted(self, style: str) -> bool:
+        return not self.options.to or any(style in (to, label_of(to)) for to in self.options.to)
 
     def references(self, style: str) -> list[Location]:
         """The files of people's rewrites of that style's test sentences."""
@@ -86,32 +109,38 @@ class Corpus:
         """Every row with its split, in the files' order."""
         held = self._held_out
         for row in self._styles.rows(Counter() if skipped is None else skipped):
+            if row.to and not self._is_wanted(row.to):
+                row = row._replace(to="")
             if row.split in ("dev", "test"):
                 yield row
             else:
                 split = held.get(text_key(row.text), "train") if held else "train"
-                yield Row(row.text, row.style, split, row.context)
+                yield Row(row.text, row.style, split, *row[3:])
 
     @cached_property
     def _held_out(self) -> dict[int, str]:
-        return hold_out(self._styles.rows(Counter()))
+        return (hold_out_pairs if self.paired else hold_out)(self._styles.rows(Counter()))
 
     @cached_property
     def summary(self) -> Summary:
         skipped: Counter[str] = Counter()
         counts: Counter[tuple[str, str]] = Counter()
+        pairs: Counter[tuple[str, str]] = Counter()
         keys = {split: array.array("Q") for split in SPLITS}
         content = hashlib.sha256()
         for row in self.rows(skipped):
             counts[row.style, row.split] += 1
-            keys[row.split].append(text_key(row.context + row.text))
-            content.update(repr(tuple(row)).encode())
+            keys[row.split].append(text_key(row.context + row.text + row.rewrite))
+            content.update(repr(row[:] if row.rewrite else row[:4]).encode())
+            if row.to:
+                pairs[row.to, row.split] += 1
         if not counts:
             reasons = "; ".join(f"{reason}: {count}" for reason, count in skipped.items())
             raise UserError(
                 f"{self.name}: has no usable rows ({reasons or 'it is empty'}). "
-                "Each row needs a text and a style."
+                + f"Each row needs a text and {'its rewrite' if self.paired else 'a style'}."
             )
+        sides = 2 if self.paired else 1  # rows here, for one in the file
         train = np.unique(np.asarray(keys["train"]))
         summary = Summary(
             styles={
@@ -121,9 +150,13 @@ class Corpus:
             skipped=dict(skipped),
             files={source.file: source.description for source in self.layout.sources},
             made_splits=sorted(set(self._held_out.values())),
-            duplicates=len(keys["train"]) - len(train),
-            overlap={s: int(np.isin(np.asarray(keys[s]), train).sum()) for s in ("dev", "test")},
+            duplicates=(len(keys["train"]) - len(train)) // sides,
+            overlap={
+                split: int(np.isin(np.asarray(keys[split]), train).sum()) // sides
+                for split in ("dev", "test")
+            },
             fingerprint=content.hexdigest()[:12],
+            pairs={to: {split: pairs[to, split] for split in SPLITS} for to, _ in sorted(pairs)},
         )
         summary.warnings = list(self._warnings(summary))
         return summary
@@ -169,3 +202,8 @@ class Corpus:
                 )
         if not any(counts["dev"] for counts in styles.values()):
             raise UserError(f"{self.name}: has too few different texts for a dev split. Add rows.")
+
+    def check_targets(self) -> None:
+        for style in self.targets or ():
+            if self.paired and not self.summary.pairs[style]["train"]:
+                raise UserError(f"{self.name}: no training pair rewrites into {style!r}. Add some.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from raytst.corpus import sources
 from raytst.corpus.columns import SPLIT_NAMES, NoStyleColumn, label_of
+from raytst.corpus.pairs import holds_pairs, pair_source
 from raytst.corpus.sources import Options, Source, table_source
 from raytst.errors import UserError
 from raytst.storage import Location
@@ -62,6 +63,12 @@ def read_folder(folder: Location, options: Options) -> Layout:
     return layout
 
 
+def read_table(file: Location, options: Options) -> Layout:
+    table = options.open(file, labelled=True)
+    read = pair_source if holds_pairs(table, options) else table_source
+    return Layout([read(table, options, "")])
+
+
 def _table(
     file: Location,
     options: Options,
@@ -71,6 +78,8 @@ def _table(
     layout: Layout,
 ) -> list[Source]:
     table = options.open(file, labelled=True)
+    if holds_pairs(table, options):
+        return [pair_source(table, options, split)]
     train = next((each for each, its_split, _ in files if its_split == "train"), None)
     if train and split != "train" and kind_of(train) in TABLE_KINDS and table.header:
         whole = options.open(train, labelled=True)  # a competition's test file lacks a column

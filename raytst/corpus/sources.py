@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from raytst.corpus.columns import SPLIT_NAMES, STYLE_NAMES, TEXT_NAMES, Columns, label_of
 from raytst.errors import UserError
@@ -26,14 +26,23 @@ class Options:
     context_column: str | None = None
     styles: Mapping[str, Sequence[str]] = field(default_factory=dict)  # name: labels
     format: Format = Format()
+    pairs: Sequence[str] = ()  # two columns, each named after its style
+    to: Sequence[str] = ()  # the only styles to learn to write
+
+    def __post_init__(self) -> None:
+        if self.pairs and (len(self.pairs) != 2 or not all(self.pairs)):
+            raise UserError("--pairs takes two columns, for example: --pairs toxic,neutral")
+        if self.pairs and (self.text_column or self.style_column):
+            raise UserError("--pairs names the texts' columns. Leave out the other column flags.")
 
     @property
     def columns(self) -> list[str]:
-        names = (self.text_column, self.style_column, self.context_column)
+        names = (self.text_column, self.style_column, self.context_column, *self.pairs)
         return [part for name in names if name for part in (name, *name.split("+"))]
 
     def open(self, file: Location, labelled: bool) -> Table:
         names = {*TEXT_NAMES, *STYLE_NAMES, *(n.lower() for n in self.columns if not n.isdigit())}
+        names |= {"rewrite"} if labelled else set()
         return open_table(file, names, self.format, labelled)
 
 
@@ -42,6 +51,8 @@ class Row(NamedTuple):
     style: str
     split: str = ""  # empty where the files do not say
     context: str = ""
+    rewrite: str = ""  # the other side, in a pair
+    to: str = ""  # that side's style, if this direction is to be learnt
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Source:
     rows: Callable[[], Iterator[Row | str]]
     joins_columns: bool = False
     used: frozenset[str] = frozenset()  # the names of a table's text and style columns
+    paired: bool = False
 
 
 def line_source(file: Location, options: Options, style: str, split: str) -> Source:
@@ -110,9 +122,7 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
             if (values := table.fitted(raw, texts[0])) is None:
                 yield "more cells than columns"
                 continue
-            cells = [cell_text(cell).replace("\r\n", "\n").strip() for cell in values]
-            if table.kind == "jsonl" and _SURROGATE.search("".join(cells)):
-                raise UserError(f"{file}, line {line}: has half of a \\u pair. Mend or remove it.")
+            cells = text_cells(table, line, values)
             if len(text := " ".join(cells[column] for column in texts).strip()) > MAX_LINE:
                 raise too_long(f"{file}, line {line}")
             value = style if label is None else values[label]
@@ -131,15 +141,25 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
                 yield Row(text, names.get(name, name), split or stated or "", beside)
 
     facts = [
-        f"separated by {table.delimiter!r}" if table.delimiter else table.kind,
-        table.encoding,
-        "" if table.header else "no header",
         f"text in {' + '.join(repr(table.columns[column]) for column in texts)}",
         f"style {style!r}" if label is None else f"style in {table.columns[label]!r}",
         "" if context is None else f"context in {table.columns[context]!r}",
     ]
     used = frozenset(table.columns[c] for c in (*texts, label) if c is not None and table.header)
-    return Source(str(file), ", ".join(filter(None, facts)), rows, len(texts) > 1, used)
+    return Source(str(file), describe(table, facts), rows, len(texts) > 1, used)
+
+
+def text_cells(table: Table, line: int, values: list[Any]) -> list[str]:
+    cells = [cell_text(cell).replace("\r\n", "\n").strip() for cell in values]
+    if table.kind == "jsonl" and _SURROGATE.search("".join(cells)):
+        raise UserError(f"{table.file}, line {line}: has half of a \\u pair. Mend or remove it.")
+    return cells
+
+
+def describe(table: Table, facts: list[str]) -> str:
+    kind = f"separated by {table.delimiter!r}" if table.delimiter else table.kind
+    header = "" if table.header else "no header"
+    return ", ".join(filter(None, [kind, table.encoding, header, *facts]))
 
 
 def _second_headers(table: Table, label: int) -> int:

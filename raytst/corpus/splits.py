@@ -2,13 +2,14 @@
 
 import hashlib
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from raytst.corpus.sources import Row
 
 SHARE = 0.1  # of each style, for each missing split
 MOST = 1000  # texts of each style in each missing split
+_LARGEST_GROUP = 20  # texts; stock answers such as "Yes." can link half a corpus
 
 
 def text_key(text: str) -> int:
@@ -41,3 +42,30 @@ def hold_out(rows: Iterable[Row]) -> dict[int, str]:
             for key in keys[index * size : (index + 1) * size]:
                 held.setdefault(key, split)
     return held
+
+
+def hold_out_pairs(rows: Iterable[Row]) -> dict[int, str]:
+    """As `hold_out`, but texts that any chain of pairs links go to one split together."""
+    parents: dict[int, int] = {}
+    splits = ["dev", "test"]
+
+    def root(key: int) -> int:
+        while parents.setdefault(key, key) != key:
+            parents[key] = key = parents[parents[key]]
+        return key
+
+    for row in rows:
+        if row.split in ("dev", "test"):
+            splits = [split for split in splits if split != row.split]
+        else:
+            low, high = sorted(root(text_key(text)) for text in (row.text, row.rewrite or row.text))
+            parents[high] = low
+    sizes = Counter(map(root, parents))
+    # A group is named by its least key, so it is hashed again, or large groups would come first.
+    groups = sorted(
+        (group for group, size in sizes.items() if size <= _LARGEST_GROUP),
+        key=lambda group: text_key(str(group)),
+    )
+    size = min(MOST, max(1, round(SHARE * len(groups)))) if len(groups) > len(splits) else 0
+    held = {g: split for i, split in enumerate(splits) for g in groups[i * size : (i + 1) * size]}
+    return {key: held[root(key)] for key in parents if root(key) in held}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from raytst.corpus.corpus import Corpus
+from raytst.corpus.sources import Row
 from raytst.errors import UserError, unknown
 from raytst.evaluation import overlap, pretrained
 from raytst.evaluation.items import Item, System, plain, test_items, with_targets
@@ -55,16 +56,17 @@ def evaluate(
         raise UserError("there is nothing to score. Give a model, or the prefix of some outputs.")
     systems = [System(path, corpus, protocol.to) for path in paths]
     data = JudgeData(corpus)
-    items = test_items(corpus, data.styles, protocol.source, protocol.to)
+    items = test_items(corpus, data.styles, protocol.source, protocol.to, systems)
     entries = [(s.name, items, s.outputs(items, protocol.strength)) for s in systems]
     if baselines:
         entries.append((COPY, items, [item.text for item in items]))
-    if baselines and items[0].references:
-        others = [replace(item, references=item.references[1:]) for item in items]
+    fewest = min(len(item.references) for item in items)
+    if baselines and fewest:
+        others = [replace(i, references=i.references[1:] if fewest > 1 else ()) for i in items]
         entries.append((HUMAN, others, [item.references[0] for item in items]))
 
     evaluator = Evaluator(corpus, data, protocol)
-    evaluator.signature |= {"sentences": len(items), "references": len(items[0].references)}
+    evaluator.signature |= {"sentences": len(items), "references": fewest}
     rows: list[dict[str, Any]] = []
     first: dict[str, np.ndarray] = {}
     for name, sources, outputs in entries:
@@ -92,7 +94,7 @@ class Evaluator:
         held = [row for row in corpus.rows() if row.split != "train"]
         self._judge: StyleJudge | None = None
         if protocol.judge not in ARCHITECTURES:
-            dev = with_targets((row for row in held if row.split == "dev"), data.styles)
+            dev = with_targets((Row(*row[:4]) for row in held if row.split == "dev"), data.styles)
             self._judge = pretrained.PretrainedJudge(protocol.judge, data.styles, dev)
         self._judges = corpus_judges(data, "bilstm" if self._judge else protocol.judge)
         self._judge = self._judge or self._judges.styles_of

@@ -24,6 +24,7 @@ class Item:
     target: str
     context: str = ""
     references: tuple[str, ...] = ()
+    paired: bool = False  # its references are the corpus's own rewrites
 
 
 def plain(text: str) -> str:
@@ -36,31 +37,48 @@ def plain(text: str) -> str:
     )
 
 
-def with_targets(rows: Iterable[Row], styles: Sequence[str], to: str | None = None) -> list[Item]:
-    """Among several other styles, a sentence's target is drawn by its hash."""
-    items = []
+def with_targets(rows: Iterable[Row], targets: Sequence[str]) -> list[Item]:
+    """Among several targets, a sentence's is drawn by its hash. A pair states its own.
+
+    A source of several pairs is one item, with their rewrites as its references.
+    """
+    items: list[Item] = []
+    rewrites: dict[Item, list[str]] = {}
     for row in rows:
-        others = [style for style in styles if style != row.style]
-        target = to or others[text_key(row.text) % len(others)]
-        items.append(Item(row.text, row.style, target, row.context))
-    return items
+        if row.rewrite and row.to in targets:
+            item = Item(row.text, row.style, row.to, row.context, paired=True)
+            rewrites.setdefault(item, []).append(row.rewrite)
+        elif not row.rewrite and (others := [style for style in targets if style != row.style]):
+            target = others[text_key(row.text) % len(others)]
+            items.append(Item(row.text, row.style, target, row.context))
+    return items + [replace(item, references=tuple(found)) for item, found in rewrites.items()]
 
 
 def test_items(
-    corpus: Corpus, styles: Sequence[str], source: str | None, to: str | None
+    corpus: Corpus,
+    styles: Sequence[str],
+    source: str | None,
+    to: str | None,
+    systems: Sequence["System"],
 ) -> list[Item]:
-    """The test sentences, style by style in the order of `styles`, with their references."""
+    """The test sentences, style by style in the order of `styles`, with their references.
+
+    Without `to`, the targets are those that all `systems` have learnt.
+    """
     for style in (source, to):
         if style is not None and style not in styles:
             raise unknown("style", style, sorted(styles))
+    targets = [to] if to else [s for s in styles if all(s in each.targets for each in systems)]
     rows = [row for row in corpus.rows() if row.split == "test"]
     items: list[Item] = []
     for style in styles:
-        if style != to and source in (None, style):
-            part = with_targets((row for row in rows if row.style == style), styles, to)
-            items += _with_references(corpus, style, part)
+        part = with_targets((row for row in rows if row.style == style), targets)
+        if part and source in (None, style):
+            items += part if corpus.paired else _with_references(corpus, style, part)
     if not items:
         raise UserError(f"{corpus.name}: has no test sentences to rewrite. Check --from and --to.")
+    if corpus.paired and all(item.references for item in items):
+        return items
     fewest = min(len(item.references) for item in items)
     return [replace(item, references=item.references[:fewest]) for item in items]
 
@@ -102,9 +120,12 @@ class System:
     def __init__(self, path: PathLike, corpus: Corpus, to: str | None) -> None:
         self.name, self.location = str(path), Location.of(path)
         self.is_model = is_model(self.location)
+        self.targets = corpus.styles
         if self.is_model:
-            styles = read_card(self.location)[1].styles
-            if missing := [style for style in corpus.styles if style not in styles]:
+            card = read_card(self.location)[1]
+            styles, self.targets = card.styles, card.targets or card.styles
+            missing = [style for style in corpus.targets or corpus.styles if style not in styles]
+            if missing and not {*(card.targets or ())} & {*corpus.styles}:
                 raise UserError(
                     f"{path}: knows the styles {quoted(styles)}, and not the corpus's "
                     f"{quoted(missing)}. Give the --style flags that it was trained with."
@@ -116,7 +137,7 @@ class System:
                 f"{path}: is no model, and there is no file {path}.{corpus.styles[0]}. Give a "
                 "model, or a prefix such that PREFIX.STYLE holds the rewrites of that style."
             )
-        elif len(corpus.styles) > 2 and to is None:
+        elif len(corpus.styles) > 2 and to is None and not corpus.paired:
             raise UserError(f"{path}: say which style these files were rewritten into, with --to.")
 
     def _file(self, style: str) -> Location:

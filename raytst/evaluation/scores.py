@@ -74,13 +74,15 @@ def statistics(
         "empty": 100.0 * np.array([not output for output in theirs]),
         "repetitive": 100.0 * np.array([is_repetitive(*pair) for pair in pairs]),
     }
-    if items[0].references:
+    if referenced := all(item.references for item in items):
         human = [
             bleu_counts(output, [plain(reference) for reference in item.references])
             for output, item in zip(theirs, items, strict=True)
         ]
         result["ref_bleu"] = np.array(human)
         result["sentence_ref_bleu"] = np.array([sentence_bleu(counts) for counts in human])
+    if items[0].paired and referenced:  # pairs may paraphrase, which self-BLEU punishes
+        result["joint"] = (success & earned) * result["sentence_ref_bleu"] * fluency
     return result
 
 

@@ -50,10 +50,14 @@ class Method(nn.Module, ABC, Generic[S]):
     settings_type: ClassVar[type[Settings]]
     search_space: ClassVar[Mapping[str, Range]]
     paper: ClassVar[Mapping[str, Any] | None] = None  # how that preset differs from the defaults
+    needs_pairs: ClassVar[bool] = False
+    is_large: ClassVar[bool] = False  # its gradients take longer to exchange than to compute
+    generates: ClassVar[bool] = False  # it writes any word, and owes its style to no classifier
 
     def __init__(self, settings: S, styles: Sequence[str]) -> None:
         super().__init__()
         self.settings, self.styles = settings, tuple(styles)
+        self.targets: list[str] | None = None  # the styles that it writes, if not all
 
     @classmethod
     def stages(cls, settings: S) -> dict[str, Stage]:
@@ -76,6 +80,10 @@ class Method(nn.Module, ABC, Generic[S]):
     @abstractmethod
     def style_probabilities(self, segments: Sequence[Segment]) -> np.ndarray:
         """[segments, styles], of their texts: what gives a rewrite its score."""
+
+    def settled(self, target: int) -> float:
+        """The score from which a sentence counts as in the target style, and is left alone."""
+        return self.settings.settled
 
     def mask(self, segments: Sequence[Segment]) -> list[list[tuple[float, bool]]]:
         """Each token's attribution, and whether the method would hide it."""

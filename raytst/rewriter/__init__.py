@@ -30,12 +30,18 @@ class Rewriter:
         return self._engine.model.styles
 
     @property
+    def targets(self) -> tuple[str, ...]:
+        """The styles that it has learnt to rewrite into."""
+        return tuple(self._engine.model.targets or self.styles)
+
+    @property
     def info(self) -> dict[str, Any]:
-        """The model's id, method, styles and dev scores."""
+        """The model's id, method, styles, targets and dev scores."""
         return {
             "id": self._card.id if self._card else None,
             "method": self._engine.model.name,
             "styles": list(self.styles),
+            "targets": list(self.targets),
             "dev": self._card.dev if self._card else {},
         }
 
@@ -67,7 +73,7 @@ class Rewriter:
     ) -> list[dict[str, Any]]:
         """For each text: its `tokens` with their attribution, and its `masked` form."""
         pairs = _with_contexts(texts, context)
-        return self._engine.mask([Request(text, self.styles[0], c) for text, c in pairs])
+        return self._engine.mask([Request(text, self.targets[0], c) for text, c in pairs])
 
 
 def _strings(value: str | Sequence[str], name: str) -> list[str]:

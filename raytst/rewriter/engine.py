@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from raytst.errors import UserError, unknown
+from raytst.errors import UserError, quoted, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Candidate, Method, Segment
 from raytst.networks.batch import by_length
 from raytst.text.edits import Edit, apply_edits, edits_between
@@ -83,6 +83,11 @@ class Engine:
     def check(self, request: Request) -> None:
         if request.to not in self.model.styles:
             raise unknown("style", str(request.to), self.model.styles)
+        if self.model.targets and request.to not in self.model.targets:
+            raise UserError(
+                f"this model did not learn to rewrite into {request.to!r}, only into "
+                f"{quoted(self.model.targets)}. Choose that, or train one with --to {request.to}."
+            )
         if not 0 <= request.strength <= 1:
             raise UserError(f"strength must be from 0 to 1, not {request.strength}")
         if type(request.n_best) is not int or not 1 <= request.n_best <= MOST_BEST:
@@ -110,7 +115,8 @@ class Engine:
         sources = self._in_batches(self.model.style_probabilities, [s.segment for s in sentences])
         for sentence, probabilities in zip(sentences, sources, strict=True):
             sentence.best, sentence.others = _Version([], probabilities), []
-        open_ = [s for s in sentences if s.score < settings.settled or not settings.screen]
+        settled = self.model.settled
+        open_ = [s for s in sentences if s.score < settled(s.segment.target) or not settings.screen]
         needed, left = open_, range(settings.attempts)
         while open_ and left:
             # A tiny batch costs nearly as much as a small one, so the last few retry all at once.
@@ -132,7 +138,7 @@ class Engine:
         for (attempt, sentence), versions in zip(
             tries, self._in_batches(self._generate, segments), strict=True
         ):
-            unscreened = not (attempt or settings.screen)
+            unscreened = not attempt and (self.model.generates or not settings.screen)
             if versions and (unscreened or sentence.score < settings.convincing):
                 gain = versions[0].probabilities[sentence.segment.target] - sentence.score
                 if unscreened or gain > (settings.least_gain if sentence.best.edits else 0):
@@ -177,7 +183,8 @@ class Engine:
         text, target = request.text, self.model.styles.index(request.to)
         count = 2 * request.n_best - 1  # some will fall short of the style
         blocks = prose_blocks(text)
-        kept = {t for tokens in blocks for t in protected(text, tokens, request.keep)}
+        respells = self.model.generates
+        kept = {t for tokens in blocks for t in protected(text, tokens, request.keep, respells)}
         limit, by_sentence = settings.max_tokens, settings.split_sentences
         for piece in (p for tokens in blocks for p in pieces(text, tokens, limit, by_sentence)):
             start, end = piece[0].start, piece[-1].end

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from raytst.errors import UserError
-from raytst.methods import DEFAULT_METHOD, method_named, presets_of, settings_for
+from raytst.methods import DEFAULT_METHOD, PAIRS_METHOD, method_named, presets_of, settings_for
 from raytst.methods.settings import Settings
 from raytst.storage import Location, PathLike
 from raytst.tables.lines import TextFile
@@ -37,13 +37,15 @@ def resolve(
     overrides: Mapping[str, Any],
     implied: Mapping[str, Any],
     started: Mapping[str, Any],
+    paired: bool = False,
 ) -> tuple[str, Settings]:
     """Arguments win over the config file, and that over what the corpus implies.
 
     `started` is the request of a run that is being resumed.
     """
     values = read_config(config)
-    filed_method = values.pop("method", started.get("methods", [DEFAULT_METHOD])[0])
+    default = PAIRS_METHOD if paired else DEFAULT_METHOD
+    filed_method = values.pop("method", started.get("methods", [default])[0])
     filed_preset = values.pop("preset", None)
     method, preset = method or str(filed_method), preset or filed_preset
     stored = started.get("settings", {}).get(method)

@@ -49,6 +49,7 @@ class Job:
         plan, settings = self.plan, self.plan.settings
         torch.manual_seed(settings.seed)
         model, examples = method_named(plan.method).untrained(settings, plan.run.store)
+        model.targets = model.targets or plan.run.store.targets
         model.to(device)
         phases = model.phases(len(examples))
         progress = ProgressFile(self.folder, phases)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
+from raytst.errors import UserError
 from raytst.evaluation.items import Item, with_targets
 from raytst.evaluation.judges import DEV_JUDGE, Judges
 from raytst.methods import method_named
@@ -33,7 +35,12 @@ class Plan:
             "language model": language_model,
         }
 
-    def check(self) -> None:
+    def check(self, corpus: Corpus) -> None:
+        if method_named(self.method).needs_pairs and not corpus.paired:
+            raise UserError(
+                f"{corpus.name}: holds no pairs, which {self.method} learns from. Name two columns "
+                "with --pairs A,B, give the columns source, rewrite and to, or use --method editor."
+            )
         for stage in self.stages.values():
             if not self.run.store.has(stage):
                 stage.check()
@@ -54,10 +61,18 @@ class Plan:
         return Judges(judge.tokens.vocabulary(store), store.styles, judge.load(store), ngrams)
 
     def dev_items(self) -> list[Item]:
-        styles = self.run.store.styles
+        store = self.run.store
+        styles = store.styles
         rows = [
-            Row(row["text"], styles[row["style"]], "dev", row["context"])
-            for row in read_split(self.run.store.files(ROWS), "dev").to_pylist()
+            Row(
+                r["text"],
+                styles[r["style"]],
+                "dev",
+                r["context"],
+                r.get("rewrite", ""),
+                r.get("to", ""),
+            )
+            for r in read_split(store.files(ROWS), "dev").to_pylist()
         ]
         rows.sort(key=lambda row: text_key(row.text))
-        return with_targets(rows[: self.settings.dev_rows], styles)
+        return with_targets(rows, store.targets or styles)[: self.settings.dev_rows]

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from raytst.errors import UserError, unknown
-from raytst.methods import METHODS, SWEPT_METHODS, method_named
+from raytst.methods import METHODS, PAIRS_METHOD, SWEPT_METHODS, method_named
 from raytst.methods.settings import Range, Settings
 from raytst.runs.config import layered, read_config
 from raytst.storage import PathLike
@@ -57,6 +57,7 @@ class SweepSpec:
         overrides: Mapping[str, Any],
         implied: Mapping[str, Any],
         started: Mapping[str, Any],
+        paired: bool = False,
     ) -> "SweepSpec":
         """In a config file, a method's name opens a section for that method alone.
 
@@ -70,7 +71,8 @@ class SweepSpec:
             raise UserError(f"trials must be a whole number from 1, not {trials!r}")
         if not isinstance(budget, int | float) or not 0 < budget <= 1:
             raise UserError(f"the trial budget must be above 0 and at most 1, not {budget!r}")
-        filed = values.pop("method", None) or started.get("methods", SWEPT_METHODS)
+        usual = [PAIRS_METHOD] if paired else SWEPT_METHODS
+        filed = values.pop("method", None) or started.get("methods", usual)
         names = list(dict.fromkeys(methods or ([filed] if isinstance(filed, str) else filed)))
         sections = {name: values.pop(name, None) or {} for name in METHODS}
         kinds = [method_named(name).settings_type for name in names]

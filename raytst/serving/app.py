@@ -83,7 +83,7 @@ class Service:
         @app.post("/mask")
         async def mask(body: MaskBody) -> Response:
             """Each token's attribution, and whether the model would mask it."""
-            style = self.model.rewriter.styles[0]
+            style = self.model.rewriter.targets[0]
             return json_response(await self._answer(body, style, DEFAULT_STRENGTH, explain=True))
 
         @app.get("/model")

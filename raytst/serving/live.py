@@ -32,7 +32,7 @@ class LiveModel:
     def _load(self) -> Rewriter:
         folder, card = read_card(self.path)
         rewriter = Rewriter.load(folder, self._device)
-        for style in rewriter.styles:
+        for style in rewriter.targets:
             rewriter.transfer("It is ready.", style)
         copy_model(folder, self._spares / card.id)
         (self._spares / "current.json").write_json(card.id)

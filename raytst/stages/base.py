@@ -78,6 +78,12 @@ class Store:
     def styles(self) -> list[str]:
         return list(self.facts(ROWS)["styles"])
 
+    @property
+    def targets(self) -> list[str] | None:
+        """The styles to write, where that is not all of them."""
+        targets: list[str] | None = self.facts(ROWS).get("targets")
+        return targets
+
     def has(self, stage: Stage) -> bool:
         return (self.folder / stage.key / DONE).exists()
 

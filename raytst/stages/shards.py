@@ -1,7 +1,6 @@
 """Tables as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
 
 import itertools
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raytst.corpus.corpus import SPLITS
-from raytst.corpus.sources import Row
+from raytst.corpus.corpus import SPLITS, Corpus
 from raytst.storage import Location
 
 SHARD_ROWS = 20_000
@@ -45,8 +43,8 @@ def read_split(folder: Location, split: str) -> pa.Table:
     )
 
 
-def write_rows(rows: Iterable[Row], styles: list[str], folder: Location) -> dict[str, Any]:
-    stream, count = iter(rows), 0
+def write_rows(corpus: Corpus, folder: Location) -> dict[str, Any]:
+    stream, styles, count = corpus.rows(), corpus.styles, 0
     while shard := list(itertools.islice(stream, SHARD_ROWS)):
         columns = {
             "row": np.arange(count, count + len(shard)),
@@ -55,9 +53,12 @@ def write_rows(rows: Iterable[Row], styles: list[str], folder: Location) -> dict
             "style": np.array([styles.index(row.style) for row in shard], np.int8),
             "split": np.array([SPLITS.index(row.split) for row in shard], np.int8),
         }
+        if corpus.paired:
+            columns["rewrite"] = [row.rewrite for row in shard]
+            columns["to"] = [row.to for row in shard]
         write_shard(pa.table(columns), folder / f"{count:012}.parquet")
         count += len(shard)
-    return {"styles": styles, "rows": count}
+    return {"styles": styles, "rows": count, "targets": corpus.targets}
 
 
 def as_lists(flat: np.ndarray, lengths: np.ndarray) -> pa.ListArray:

@@ -46,12 +46,14 @@ def apply_edits(source: str, edits: Sequence[Edit]) -> str:
 
 
 def edits_between(source: str, text: str) -> list[Edit]:
-    """The edits, of whole words, that turn one text into another."""
+    """The edits, of whole words, that turn one text into another. Its kinds of space stay."""
     old, new = (regex.findall(r"\w+|\s+|.", each) for each in (source, text))
+    alike = ([" " if part.isspace() else part for part in parts] for parts in (old, new))
+    matcher = difflib.SequenceMatcher(None, next(alike), next(alike), autojunk=False)
     starts = [0, *itertools.accumulate(map(len, old))]
     return [
         Edit(starts[a], starts[b], "".join(new[c:d]))
-        for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, False).get_opcodes()
+        for kind, a, b, c, d in matcher.get_opcodes()
         if kind != "equal"
     ]
 

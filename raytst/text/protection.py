@@ -15,9 +15,14 @@ _EMPHASIS = frozenset("!?！？")
 _NUMBER_SIGN = regex.compile(r"[\p{Sc}%‰°+\-−#]")
 
 
-def protected(text: str, tokens: list[Token], keep: Sequence[str] = ()) -> set[Token]:
-    """Numbers with their signs, links, handles, emoji, "?!", names, and phrases in `keep`."""
-    found = {token for token in tokens if token.fixed}
+def protected(
+    text: str, tokens: list[Token], keep: Sequence[str] = (), respells: bool = False
+) -> set[Token]:
+    """Numbers with their signs, links, handles, emoji, "?!", names, and phrases in `keep`.
+
+    Abbreviations and disguised words too, except from a model that `respells`.
+    """
+    found = {t for t in tokens if t.fixed and not (respells and t.word[0].isalpha())}
     for left, right in itertools.pairwise(tokens):
         if left.end == right.start and NUMBER in (left.word, right.word):
             found.update(t for t in (left, right) if _NUMBER_SIGN.fullmatch(t.word))

@@ -1,0 +1,1 @@
+"""A pretrained encoder-decoder, fine-tuned on pairs."""

@@ -1,0 +1,216 @@
+"""seq2seq: fine-tune a pretrained encoder-decoder on pairs, telling it the target style."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy, pad
+
+from raytst.console import warn
+from raytst.errors import UserError
+from raytst.methods.base import Candidate, Method, Segment
+from raytst.methods.seq2seq import network
+from raytst.methods.seq2seq.card import model_card
+from raytst.methods.seq2seq.examples import IGNORED, PairBatch, PairExamples
+from raytst.methods.seq2seq.prompts import Pieces
+from raytst.methods.seq2seq.ranking import Draft, drafts, ranked
+from raytst.methods.seq2seq.scorer import Scorer
+from raytst.methods.seq2seq.search import Search, best_search
+from raytst.methods.seq2seq.settings import Seq2SeqSettings
+from raytst.methods.seq2seq.spans import Guarded
+from raytst.methods.seq2seq.stages import Base, Pairs
+from raytst.methods.settings import Range
+from raytst.networks.batch import Batch
+from raytst.networks.classifier import ClassifierSpec
+from raytst.networks.pretrained import position_limit
+from raytst.stages.base import ROWS, Stage, Store
+from raytst.stages.helpers import TrainedClassifier
+from raytst.stages.shards import read_split
+from raytst.stages.tokens import Tokens
+from raytst.training.examples import Examples
+from raytst.training.phase import Loss, Phase, scaled_epochs
+
+_DROPOUT = 0.1
+_GROWTH, _SLACK = 2, 16  # a rewrite may have so many times its prompt's pieces, and so many more
+
+
+class Seq2Seq(Method[Seq2SeqSettings]):
+    name = "seq2seq"
+    settings_type = Seq2SeqSettings
+    search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "dropout": Range(0.0, 0.2)}
+    needs_pairs = is_large = generates = True
+
+    def __init__(
+        self,
+        settings: Seq2SeqSettings,
+        styles: Sequence[str],
+        files: Mapping[str, bytes],
+        scorer: Scorer,
+    ) -> None:
+        super().__init__(settings, styles)
+        dropout = _DROPOUT if settings.dropout is None else settings.dropout
+        self.network, self.scorer = network.open_network(files, dropout), scorer
+        self.tokenizer_files = network.tokenizer_files(files)
+        self.positions = position_limit(self.network)
+        self.revises = False  # whether it goes on from an earlier model
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.tokenizer_files[network.TOKENIZER].decode())
+
+    @cached_property
+    def search(self) -> Search:
+        return best_search(network.merged(self.network), self.tokenizer_files)
+
+    @classmethod
+    def stages(cls, settings: Seq2SeqSettings) -> dict[str, Stage]:
+        base, classifier = Base(settings.base, bool(settings.lora)), _classifier(settings)
+        return {
+            "base": base,
+            "pairs": Pairs(base),
+            "tokens": classifier.tokens,
+            "style classifier": classifier,
+        }
+
+    @classmethod
+    def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, Examples]:
+        """An earlier model that knows these targets lends its styles and its classifier too."""
+        base, targets = Base(settings.base), store.targets or store.styles
+        files = base.load(store)
+        earlier = json.loads(files.get("model.json", "{}"))
+        if earlier and {*targets} <= {*earlier["styles"]}:
+            model = cls(settings, earlier["styles"], files, Scorer.load(files))
+            learnt = {*targets, *(earlier["targets"] or model.styles)}
+            model.targets, model.revises = [s for s in model.styles if s in learnt], True
+        else:
+            model = cls(settings, store.styles, files, _new_scorer(settings, store))
+        model.network = network.trainable(model.network, settings.lora, settings.lora_scale)
+        return model, model._examples(store, Pairs(base))
+
+    def _examples(self, store: Store, pairs: Pairs) -> Examples:
+        table = read_split(store.files(pairs), "train")
+        every = PairExamples.from_table(table)
+        fits = np.maximum(every.offsets, every.lengths - every.offsets) <= self.positions
+        if not fits.any():
+            raise UserError(
+                f"no pair fits the base's {self.positions} pieces. Choose another base."
+            )
+        if not fits.all():
+            warn(
+                f"{(~fits).sum():,} pairs are over the base's {self.positions} pieces, and left out"
+            )
+        return PairExamples.from_table(table.filter(fits))
+
+    def phases(self, rows: int) -> list[Phase]:
+        settings = self.settings
+        epochs = settings.epochs or scaled_epochs(rows, at_100k=0.85, most=8)
+        size = settings.batch_size or (8 if rows < 200 else 16 if rows < 4000 else 32)
+        return [
+            Phase(
+                "fine-tuning",
+                self.losses,
+                [parameter for parameter in self.parameters() if parameter.requires_grad],
+                settings.steps(epochs, rows, size),
+                size,
+                settings.learning_rate * (settings.revision_rate if self.revises else 1),
+                validations=1 if self.revises else 2,
+                decay=settings.decay,
+            )
+        ]
+
+    def losses(self, batch: Batch) -> dict[str, Loss]:
+        assert isinstance(batch, PairBatch)
+        start = self.network.generation_config.decoder_start_token_id
+        logits = self.network(
+            input_ids=batch.ids,
+            attention_mask=batch.real.long(),
+            decoder_input_ids=pad(batch.labels[:, :-1].clamp(min=0), (1, 0), value=start),
+            use_cache=False,
+        ).logits  # [batch, time, pieces]
+        total = cross_entropy(logits.flatten(0, 1), batch.labels.flatten(), reduction="sum")
+        return {"rewrite": Loss(total, (batch.labels != IGNORED).sum())}
+
+    def generate(self, segments: Sequence[Segment]) -> list[list[Candidate]]:
+        candidates, sources = [], self.style_probabilities(segments)
+        found = self.drafts(segments)
+        texts = [draft.text for each in found for draft in each]
+        contexts = [s.context for s, each in zip(segments, found, strict=True) for _ in each]
+        ends = np.cumsum([len(each) for each in found])[:-1]
+        scores = np.split(self.scorer.probabilities(texts, contexts), ends)
+        for segment, source, own, probabilities in zip(
+            segments, sources, found, scores, strict=True
+        ):
+            must_change = source[segment.target] < self.settings.settled
+            candidates.append(ranked(segment, own, probabilities, must_change, self.settings))
+        return candidates
+
+    def drafts(self, segments: Sequence[Segment]) -> list[list[Draft]]:
+        """A segment that the base cannot read whole gets none."""
+        pieces = self.pieces
+        sources = [Guarded(s.text, s.tokens, s.locked, pieces.spellable) for s in segments]
+        prompts = {
+            row: ids
+            for row, (s, source) in enumerate(zip(segments, sources, strict=True))
+            if len(ids := pieces.of_prompt(self.styles[s.target], source.shown, s.context))
+            <= self.positions
+        }
+        found: list[list[Draft]] = [[] for _ in segments]
+        if not prompts:
+            return found
+        most = {
+            r: min(_GROWTH * len(ids) + _SLACK, self.positions - 1) for r, ids in prompts.items()
+        }
+        beams = self.search(list(prompts.values()), self.settings.beams, max(most.values()))
+        for row, beam in zip(prompts, beams, strict=True):
+            written = ((pieces.text(ids), score) for ids, score in beam if len(ids) < most[row])
+            found[row] = list(drafts(sources[row], written))
+        return found
+
+    def style_probabilities(self, segments: Sequence[Segment]) -> np.ndarray:
+        return self.scorer.probabilities([s.text for s in segments], [s.context for s in segments])
+
+    def settled(self, target: int) -> float:
+        return max(self.settings.settled, self.scorer.settled[target])
+
+    def state_dict(self, *arguments: Any, **options: Any) -> Any:
+        """What a checkpoint needs. The frozen rest comes from the stages again."""
+        return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
+
+    @torch.no_grad()
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any
+    ) -> Any:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state_dict[name])
+
+    def save(self) -> dict[str, bytes]:
+        card = {
+            f"{network.FOLDER}README.md": model_card(self.settings, self.targets or self.styles)
+        }
+        weights = network.files_of(network.merged(self.network))
+        return self.tokenizer_files | weights | card | self.scorer.save()
+
+    @classmethod
+    def load(
+        cls, settings: Seq2SeqSettings, styles: Sequence[str], files: Mapping[str, bytes]
+    ) -> Self:
+        return cls(settings, styles, files, Scorer.load(files))
+
+
+def _classifier(settings: Seq2SeqSettings) -> TrainedClassifier:
+    spec = ClassifierSpec("gru", True, 64, settings.seed)
+    return TrainedClassifier(Tokens(settings.max_tokens), spec)
+
+
+def _new_scorer(settings: Seq2SeqSettings, store: Store) -> Scorer:
+    stage = _classifier(settings)
+    scorer = Scorer(stage.load(store), stage.tokens.vocabulary(store))
+    dev = read_split(store.files(ROWS), "dev").to_pylist()
+    for target, style in enumerate(store.styles):
+        rows = [row for row in dev if row["to"] == style and row["text"] != row["rewrite"]]
+        texts, contexts = ([row[name] for row in rows] for name in ("text", "context"))
+        scorer.calibrate(target, texts, contexts, settings.left_alone)
+    return scorer

@@ -1,0 +1,68 @@
+"""From a beam's hypotheses to candidates that keep the protected spans, best first."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from raytst.methods.base import DEFAULT_STRENGTH, Candidate, Segment
+from raytst.methods.seq2seq.settings import Seq2SeqSettings
+from raytst.methods.seq2seq.spans import Guarded
+from raytst.text.edits import Edit, apply_edits
+from raytst.text.tokens import words
+
+_LEAST_SHARE = 0.25  # of a source's words; a shorter rewrite has lost some of the text
+
+
+class Draft(NamedTuple):
+    text: str
+    edits: list[Edit]
+    log_likelihood: float
+    mended: bool
+
+
+def drafts(source: Guarded, written: Iterable[tuple[str, float]]) -> Iterator[Draft]:
+    """Those of the generator's texts that are whole, or can be made so."""
+    seen, least = set(), max(1.0, _LEAST_SHARE * len(_spoken(source.text)))
+    for text, log_likelihood in written:
+        edits = source.edits(text)
+        if mended := edits is None:
+            edits = source.edits(whole) if (whole := source.mended(text)) else None
+        if edits is not None and (result := apply_edits(source.text, edits)) not in seen:
+            seen.add(result)
+            if len(_spoken(result)) >= least:
+                yield Draft(result, edits, log_likelihood, mended)
+
+
+def ranked(
+    segment: Segment,
+    found: list[Draft],
+    probabilities: np.ndarray,
+    must_change: bool,
+    settings: Seq2SeqSettings,
+) -> list[Candidate]:
+    """If the source `must_change`, a draft that changes no word comes last."""
+    old, strength = _spoken(segment.text), segment.strength
+    scored = []
+    for draft, styles in zip(found, probabilities, strict=True):
+        new = _spoken(draft.text)
+        matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
+        changed = max(len(old), len(new)) - sum(m.size for m in matcher.get_matching_blocks())
+        rank = (
+            draft.log_likelihood * (len(segment.tokens) + 2)
+            + settings.style_weight
+            * strength
+            / DEFAULT_STRENGTH
+            * np.log(styles[segment.target] + 1e-6)
+            + settings.change_weight * (strength - DEFAULT_STRENGTH) * changed
+            - settings.mending_cost * draft.mended
+        )
+        if changed or not (must_change and draft.mended):
+            is_copy = must_change and not changed
+            scored.append((is_copy, -rank, Candidate(draft.text, draft.edits, styles)))
+    return [candidate for *_, candidate in sorted(scored, key=lambda entry: entry[:2])]
+
+
+def _spoken(text: str) -> list[str]:
+    return [word for word in words(text) if word[-1].isalnum() or word[0] == "_"]

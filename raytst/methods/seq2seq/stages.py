@@ -1,0 +1,73 @@
+"""What seq2seq prepares: a copy of its base, and the pairs in that base's pieces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from raytst.errors import UserError, import_extra
+from raytst.methods.seq2seq import network
+from raytst.methods.seq2seq.pairs import encode_pairs
+from raytst.stages.base import ROWS, DriverStage, Facts, Read, Stage, Store
+from raytst.storage import Location, digest
+
+_CARD = "model.json"
+
+
+@dataclass(frozen=True)
+class Base(DriverStage):
+    """With it, workers need neither the hub nor the base's folder."""
+
+    name: str
+    adapters: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"base-{digest(self.name)}"
+
+    def check(self) -> None:
+        import_extra("peft" if self.adapters else "transformers", "pretrained")
+        self._fetch()
+
+    def _fetch(self) -> dict[str, bytes]:
+        given = Location.of(self.name)
+        folders = (given, given / "model") if given.is_folder() else ()
+        if not (earlier := next((f for f in folders if (f / _CARD).exists()), None)):
+            return network.fetch(self.name)
+        if not (earlier / network.TOKENIZER).exists():
+            raise UserError(
+                f"base={self.name}: is a model of another method, which seq2seq cannot go on "
+                "from. Name a seq2seq model, or a Hugging Face encoder-decoder."
+            )
+        return _read(earlier)
+
+    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+        (folder / network.FOLDER.rstrip("/")).make_folder()
+        for name, data in self._fetch().items():
+            (folder / name).write_bytes(data)
+        return {}
+
+    def load(self, store: Store) -> dict[str, bytes]:
+        return _read(store.files(self))
+
+
+def _read(folder: Location) -> dict[str, bytes]:
+    inner = (folder / network.FOLDER.rstrip("/")).children()
+    files = {file.name: file.read_bytes() for file in folder.children() if not file.is_folder()}
+    return files | {network.FOLDER + file.name: file.read_bytes() for file in inner}
+
+
+@dataclass(frozen=True)
+class Pairs(DriverStage):
+    base: Base
+
+    @property
+    def key(self) -> str:
+        return f"pairs-{digest(self.base.key)}"
+
+    @property
+    def needs(self) -> Sequence[Stage]:
+        return [self.base]
+
+    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+        tokenizer = (store.files(self.base) / network.TOKENIZER).read_bytes().decode()
+        read(store.files(ROWS)).map(encode_pairs, tokenizer).write(folder)
+        return {}
