@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from raytst import cli
 from raytst.model_folder import save_model
 from raytst.storage import Location
-from tests import toys
+from tests import toy_pairs, toys
 
 settings.register_profile(
     "seeded",
@@ -51,6 +51,23 @@ def toy_corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return toys.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    return toy_pairs.write_base(tmp_path_factory.mktemp("base"))
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory):
+    return toy_pairs.write_table(tmp_path_factory.mktemp("pairs") / "pairs.csv", toy_pairs.PAIRS)
+
+
+@pytest.fixture(scope="session")
+def generator(base, pairs, tmp_path_factory):
+    """The folder of a toy seq2seq run, from rude to polite."""
+    out, settings = tmp_path_factory.mktemp("generator"), toy_pairs.QUICK | {"base": base}
+    return toy_pairs.train(pairs, out, settings, pairs="rude,polite", to="polite")
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import pytest
 
 import raytst
-from raytst.methods import METHODS
 from raytst.text.edits import Splice, apply_edits, render
 from raytst.text.prose import prose_tokens
+from tests import toys
 
 BAD = "The waiter was rude."
 SPANS = [
@@ -34,7 +34,7 @@ AROUND = [
 ]
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=toys.WORD_METHODS)
 def rewrite(request, models):
     rewriter = raytst.load(models(request.param))
     return lambda text, **options: rewriter.transfer(text, "positive", **options)[0]

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import raytst
-from raytst.methods import METHODS
 from raytst.text.edits import apply_edits
 from tests import toys
 
@@ -25,7 +24,7 @@ PROTECTED = [
 ]
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=toys.WORD_METHODS)
 def rewriter(request, models):
     return raytst.load(models(request.param))
 

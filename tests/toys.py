@@ -36,6 +36,7 @@ SMALL = {
     | {"warmup_epochs": 8, "epochs": 1.5},
     "editor": _COMMON | {"embedding": 32, "width": 48, "epochs": 8, "learning_rate": 1e-2},
 }
+WORD_METHODS = tuple(SMALL)
 
 
 def words_only_of(style):

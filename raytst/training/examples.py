@@ -52,6 +52,11 @@ class Examples:
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    @property
+    def sort_keys(self) -> np.ndarray:
+        """Rows whose keys are close share a batch with little padding."""
+        return self.lengths
+
     def rows(self) -> list[list[int]]:
         return [self.ids[a:b].tolist() for a, b in itertools.pairwise(self.starts)]
 
@@ -76,12 +81,12 @@ class Examples:
 
     def plan(self, batch_size: int, seed: Sequence[int]) -> Iterator[np.ndarray]:
         """Endless batches of row numbers, of like length. Each epoch has every row once."""
-        lengths = self.lengths
+        keys = self.sort_keys
         for epoch in itertools.count():
             random = np.random.default_rng([*seed, epoch])
             batches: list[np.ndarray] = []
             pools = max(1, len(self) // (batch_size * _POOL))
             for pool in np.array_split(random.permutation(len(self)), pools):
-                ordered = pool[np.argsort(lengths[pool], kind="stable")]
+                ordered = pool[np.argsort(keys[pool], kind="stable")]
                 batches += np.array_split(ordered, max(1, len(pool) // batch_size))
             yield from (batches[index] for index in random.permutation(len(batches)))

@@ -10,7 +10,7 @@ import pytest
 
 from raytst.corpus import named
 from raytst.corpus.corpus import Corpus
-from raytst.corpus.sources import Options
+from raytst.corpus.sources import Options, Row
 from raytst.errors import UserError
 
 
@@ -33,12 +33,12 @@ def test_folder_layouts(tmp_path, pattern):
     }
     rows = set(Corpus(write(tmp_path, files | {"README.md": "notes"})).rows())
     assert len(rows) == 6
-    assert ("pos in valid", "pos", "dev", "") in rows
+    assert Row("pos in valid", "pos", "dev") in rows
 
 
 def test_folders_of_tables(tmp_path):
     by_split = {"train.csv": "text,label\na,x\nb,y\n", "test.csv": "text,label\nc,x\n"}
-    assert ("c", "x", "test", "") in set(Corpus(write(tmp_path / "a", by_split)).rows())
+    assert Row("c", "x", "test") in set(Corpus(write(tmp_path / "a", by_split)).rows())
     by_style = {"rude.csv": "text\ngo away\n", "kind.csv": "text\nplease, stay\n"}
     rows = {row[:2] for row in Corpus(write(tmp_path / "b", by_style)).rows()}
     assert rows == {("go away", "rude"), ("please, stay", "kind")}
@@ -115,7 +115,7 @@ def test_a_named_corpus_is_downloaded_checked_and_cached(host, capsys):
         Corpus("amazon")
     (site / "reference.1").write_text(good)
     corpus = Corpus("amazon")
-    assert ("reference.1", "positive", "test", "") in set(corpus.rows())
+    assert Row("reference.1", "positive", "test") in set(corpus.rows())
     assert corpus.layout.references["positive"][0].read_bytes() == b"its rewrite\n"
     assert "Li, Jia, He and Liang" in capsys.readouterr().err
     (site / "reference.1").unlink()
@@ -126,7 +126,7 @@ def test_named_imdb_and_snli(host):
     site, publish = host
     write(site, {file: f"{file}\n" for file in named.NAMED["imdb"].files})
     publish("imdb")
-    assert ("dev.pos", "positive", "dev", "") in set(Corpus("imdb").rows())
+    assert Row("dev.pos", "positive", "dev") in set(Corpus("imdb").rows())
     line = '{"sentence1": "A.", "sentence2": "B.", "gold_label": "%s"}\n'
     with zipfile.ZipFile(site / "snli_1.0.zip", "w") as archive:
         for split in ("train", "dev", "test"):

@@ -13,6 +13,7 @@ from raytst.training.precision import choose_dtype
 from raytst.training.state import snapshot
 from raytst.training.step import Step
 from tests import toys
+from tests.toys import WORD_METHODS
 
 NEGATIVE = [row.text for row in toys.TEST if row.style == "negative"]
 FORMS = [
@@ -38,7 +39,8 @@ def form(request):
 
 
 @pytest.mark.parametrize(
-    ("method", "changes"), [*((m, {}) for m in METHODS), ("samlm", {"variant": "generational"})]
+    ("method", "changes"),
+    [*((m, {}) for m in WORD_METHODS), ("samlm", {"variant": "generational"})],
 )
 def test_learns_the_toy_corpus(method, changes):
     rewrites = Rewriter(toys.trained(method, **changes)).transfer(NEGATIVE, "positive")
@@ -51,7 +53,7 @@ def test_learns_the_toy_corpus(method, changes):
     assert np.mean(kept) > 0.65
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WORD_METHODS)
 def test_output_is_the_same_alone_in_a_batch_and_after_loading(method, models):
     together = Rewriter(toys.trained(method)).transfer(NEGATIVE, "positive")
     loaded = raytst.load(models(method), device="cpu")
@@ -117,7 +119,7 @@ def test_a_step_on_a_gpu_never_waits_for_it(form):
         assert all(loss.isfinite() for loss in losses.values())
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WORD_METHODS)
 def test_with_many_styles_every_other_one_is_a_target(method):
     model = toys.untrained(method, styles=list("abcd"))
     assert set(model.other_styles(torch.full([200], 2)).tolist()) == {0, 1, 3}

@@ -9,7 +9,6 @@ import torch.distributed as dist
 import torch.multiprocessing
 
 from raytst.errors import DivergedError
-from raytst.methods import METHODS
 from raytst.storage import Location
 from raytst.training.loop import Hooks, Loop
 from raytst.training.progress import ProgressFile
@@ -90,7 +89,7 @@ def gradients(method, rank, world, rows=15):
 def one_rank(rank, folder):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
-    results = {method: gradients(method, rank, 2) for method in METHODS}
+    results = {method: gradients(method, rank, 2) for method in toys.WORD_METHODS}
     for name, changes in (("racoln", {}), ("samlm", {"variant": "ensemble", "batch_size": 2})):
         model = toys.untrained(name, max_steps=4, **changes)
         Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(model.phases(100))
@@ -104,7 +103,7 @@ def test_two_workers_match_one_on_the_joined_batch_and_stay_identical(tmp_path, 
     torch.multiprocessing.spawn(one_rank, [tmp_path], nprocs=2)
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
-    for method in METHODS:
+    for method in toys.WORD_METHODS:
         joined, half = gradients(method, 0, 1), gradients(method, 0, 1, rows=8)
         torch.testing.assert_close(first[method], joined, rtol=1e-4, atol=1e-6)
         assert max((a - b).abs().max() for a, b in zip(joined, half, strict=True)) > 1e-3

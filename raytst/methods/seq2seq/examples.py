@@ -20,6 +20,13 @@ class PairBatch(Batch):
 
 
 class PairExamples(Examples):
+    @property
+    def sort_keys(self) -> np.ndarray:
+        """Both sides are padded. So: by bands of prompts, and up and down the rewrites in turn."""
+        band, rewrites = self.offsets // 2, self.lengths - self.offsets
+        keys: np.ndarray = band * 2 * rewrites.max() + np.where(band % 2, -rewrites, rewrites)
+        return keys
+
     def batch(self, rows: np.ndarray) -> PairBatch:
         middles = self.starts[rows] + self.offsets[rows]
         prompts = [self.ids[a:b].tolist() for a, b in zip(self.starts[rows], middles, strict=True)]

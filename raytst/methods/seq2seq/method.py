@@ -106,7 +106,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
 
     def phases(self, rows: int) -> list[Phase]:
         settings = self.settings
-        epochs = settings.epochs or scaled_epochs(rows, at_100k=0.85, most=8)
+        epochs = settings.epochs or scaled_epochs(rows, at_100k=0.6, most=8)
         size = settings.batch_size or (8 if rows < 200 else 16 if rows < 4000 else 32)
         return [
             Phase(

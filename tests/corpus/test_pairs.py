@@ -1,0 +1,130 @@
+import random
+from collections import defaultdict
+
+import pandas as pd
+import pytest
+
+import raytst
+from raytst.api import open_corpus
+from raytst.corpus.lengths import implied_by
+from raytst.evaluation import items
+from tests.toy_pairs import PAIRS, write_table
+
+SHAPE = ("source", "rewrite", "to")
+
+
+def learnt(corpus, **reading):
+    rows = open_corpus(corpus, **reading).rows()
+    return [(row.style, row.text, row.to, row.rewrite) for row in rows if row.to]
+
+
+def test_a_column_for_each_style_gives_both_directions_unless_one_is_chosen(tmp_path):
+    file = write_table(tmp_path / "p.csv", [("7", "go away", "please go")], ("id", "Rude", "Kind"))
+    there, back = ("rude", "go away", "kind", "please go"), ("kind", "please go", "rude", "go away")
+    assert learnt(file, pairs="rude, kind") == [there, back]
+    assert learnt(pd.read_csv(file), pairs=["Rude", "Kind"], to="Kind") == [there]
+    assert open_corpus(file, pairs="rude,kind").targets is None
+    assert open_corpus(file, pairs="rude,kind", to=["Kind"]).targets == ["kind"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "styles"),
+    [
+        ([("a", "b", "formal"), ("c", "d", "Formal")], ["source", "source"]),
+        ([("a", "b", "good"), ("c", "d", "bad")], ["bad", "good"]),
+        ([("a", "b", "formal"), ("a", "d", "simple")], ["source", "source"]),
+        ([("a", "b", "formal", "Casual"), ("c", "d", "simple", "legal")], ["casual", "legal"]),
+    ],
+)
+def test_the_sources_style_in_a_table_that_names_each_target(tmp_path, rows, styles):
+    file = write_table(
+        tmp_path / "p.csv", rows, ("Source", "Rewrite", "To", "from")[: len(rows[0])]
+    )
+    assert learnt(file) == [
+        (s, r[0], r[2].lower(), r[1]) for s, r in zip(styles, rows, strict=True)
+    ]
+
+
+def test_a_table_that_is_given_a_text_column_is_not_pairs(tmp_path):
+    file = write_table(tmp_path / "p.csv", [("a", "b", "x"), ("c", "d", "y")], SHAPE)
+    corpus = open_corpus(file, text_column="rewrite", style_column="to")
+    assert not corpus.paired
+    assert [(row.text, row.style) for row in corpus.rows()] == [("b", "x"), ("d", "y")]
+
+
+def test_a_reviewed_sheet_gives_corrections_and_approved_rewrites_only(tmp_path):
+    answers = [("TRUE", ""), ("x", ""), ("no", "mine"), ("", "mine too"), ("n", ""), ("", "")]
+    rows = [(f"s{i}", f"r{i}", "kind", *answer) for i, answer in enumerate(answers)]
+    file = write_table(tmp_path / "p.csv", rows, (*SHAPE, "approved", "correction"))
+    assert [row[3] for row in learnt(file)] == ["r0", "r1", "mine", "mine too"]
+    skipped = {"not approved, and not corrected": 1, "not reviewed": 1}
+    assert raytst.inspect(file)["skipped"] == skipped
+    write_table(file, [("s", "r", "kind", "perhaps")], (*SHAPE, "approved"))
+    with pytest.raises(raytst.UserError, match="line 2: approved is 'perhaps'"):
+        raytst.inspect(file)
+
+
+def test_inspect_counts_each_row_that_is_no_pair(tmp_path, command):
+    bad = [("", "b"), ("a", " "), ("a  b", "a b"), ("a " * 257, "b"), ("", ""), ("a", "b", "c")]
+    file = write_table(tmp_path / "p.csv", [*PAIRS[:50], *bad])
+    (summary,) = command("inspect", file, "--pairs", "rude,polite", "--json").json
+    assert summary["skipped"] == {
+        "an empty side": 2,
+        "equal sides": 1,
+        "a side of over 256 tokens": 1,
+        "empty row": 1,
+        "more cells than columns": 1,
+    }
+    assert summary["pairs"]["polite"] == {"train": 40, "dev": 5, "test": 5}
+
+
+def test_linked_texts_share_a_split_and_a_sources_rewrites_are_its_references(tmp_path):
+    rows = [(f"source {i}", f"rewrite {i} {k}") for i in range(200) for k in range(1 + i % 3)]
+    rows += [(f"twin {i}", f"rewrite {i} 0") for i in range(0, 200, 2)]
+    rows += [(f"yes {i}", "Yes.") for i in range(100)]
+    found = []
+    for order in (rows, random.Random(0).sample(rows, len(rows))):
+        corpus = open_corpus(write_table(tmp_path / "p.csv", order), pairs="rude,polite")
+        splits = defaultdict(set)
+        for row in corpus.rows():
+            splits[row.text].add(row.split)
+        found.append(splits)
+    assert found[0] == found[1]
+    assert all(len(splits[a]) == 1 and splits[a] == splits[b] for a, b in rows)
+    assert splits["Yes."] == {"train"}
+    test = items.test_items(corpus, corpus.styles, None, "polite", [])
+    assert sum(item.text.startswith("source") for item in test) == 20
+    for item in test:
+        assert sorted(item.references) == sorted(b for a, b in rows if a == item.text)
+
+
+def test_pairs_that_merge_sentences_are_rewritten_whole(tmp_path):
+    merged = [(f"It is {i}. It is late.", f"It is {i} and late.") for i in range(30)]
+    for rows, split in ((PAIRS, True), (merged, False)):
+        corpus = open_corpus(
+            write_table(tmp_path / "p.csv", rows), pairs="rude,polite", to="polite"
+        )
+        assert implied_by(corpus)["split_sentences"] is split
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--pairs rude,polite"),
+        (["--pairs", "rude"], "takes two columns"),
+        (["--pairs", "rude,rude"], "one column twice"),
+        (["--pairs", "rude,polit"], "Did you mean 'polite'?"),
+        (["--pairs", "rude,polite", "--to", "nice"], "--to names an unknown style 'nice'"),
+        (["--pairs", "rude,polite", "--text-column", "rude"], "Leave out the other"),
+        (["--pairs", "rude,polite", "--style", "a=rude"], "take no --style"),
+    ],
+)
+def test_mistakes_make_no_run(pairs, tmp_path, command, flags, message):
+    arguments = ("train", pairs, "--out", tmp_path / "run", "--method", "samlm", *flags)
+    assert message in command(*arguments, status=2).errors
+    assert not (tmp_path / "run").exists()
+
+
+def test_seq2seq_asks_for_pairs(toy_corpus, tmp_path):
+    with pytest.raises(raytst.UserError, match="holds no pairs"):
+        raytst.train(toy_corpus, tmp_path / "run", method="seq2seq")

@@ -1,0 +1,219 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import raytst
+from raytst.methods.seq2seq import search
+from raytst.methods.seq2seq.method import Seq2Seq
+from raytst.text.edits import apply_edits
+from raytst.training.step import Step
+from tests import toy_pairs
+from tests.toy_pairs import PAIRS, QUICK, pair, write_table
+
+transformers = pytest.importorskip("transformers")
+SIDES = {"pairs": "rude,polite", "to": "polite"}
+SOURCES, WANTED = zip(*[each for each in PAIRS if "X1" not in each[0]][:40], strict=True)
+
+
+@pytest.fixture(scope="module")
+def rewriter(generator):
+    return raytst.load(generator, device="cpu")
+
+
+@pytest.fixture
+def without_ctranslate2(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+
+
+def texts(rewriter, sources=SOURCES, to="polite", **options):
+    return tuple(rewrite.text for rewrite in rewriter.transfer(sources, to, **options))
+
+
+def test_it_learns_its_pairs_and_scores_them_on_dev(rewriter):
+    assert texts(rewriter) == WANTED
+    assert texts(rewriter, SOURCES[:1]) == WANTED[:1]
+    assert rewriter.info["dev"]["ref_bleu"] > 95
+
+
+def test_torch_and_ctranslate2_agree(generator, rewriter, request):
+    pytest.importorskip("ctranslate2")
+    fast = rewriter.transfer(SOURCES, "polite")
+    request.getfixturevalue("without_ctranslate2")
+    plain = raytst.load(generator, device="cpu")
+    assert plain.transfer(SOURCES, "polite") == fast
+    assert isinstance(rewriter._engine.model.search, search.Int8Search)
+    assert isinstance(plain._engine.model.search, search.TorchSearch)
+
+
+def test_a_document_keeps_all_but_its_rude_words(rewriter):
+    source = (
+        "- The soup was awful at https://a.io/x?y=1.  My bed was unwise.\n- My room was\ngross."
+    )
+    (result,) = rewriter.transfer(source, "polite")
+    assert result.text == source.replace("awful", "not good").replace("gross", "unpleasant")
+    assert apply_edits(source, result.edits) == result.text
+    assert result.status == "rewritten"
+
+
+def test_numbers_and_names_that_it_cannot_write_are_kept(rewriter):
+    sources = ["The soup was awful at $987.65.", "The soup was awful for Zoë."]
+    assert texts(rewriter, sources) == tuple(s.replace("awful", "not good") for s in sources)
+
+
+def test_a_kept_style_word_fails_the_rewrite(rewriter):
+    (result,) = rewriter.transfer("The soup was awful.", "polite", keep="awful")
+    assert (result.text, result.status) == ("The soup was awful.", "failed")
+
+
+def test_a_text_beyond_what_the_base_reads_is_not_cut(rewriter):
+    source = " ".join(["qzjxkvwqzjxkvwqzjxkvw"] * 20) + " was awful."
+    assert texts(rewriter, [source, SOURCES[0]]) == (source, WANTED[0])
+
+
+def test_alternatives_differ_and_leave_the_best_alone(rewriter):
+    (result,) = rewriter.transfer(SOURCES[0], "polite", n_best=3)
+    others = [other.text for other in result.alternatives]
+    assert result.text == WANTED[0]
+    assert len({result.text, *others}) == 3
+
+
+def test_a_direction_that_was_not_learnt_is_refused(generator, rewriter, command):
+    assert (rewriter.styles, rewriter.targets) == (("polite", "rude"), ("polite",))
+    errors = command("transfer", generator, "--to", "rude", "Hello.", status=2).errors
+    assert "did not learn to rewrite into 'rude', only into 'polite'" in errors
+
+
+def test_a_direction_cannot_be_added_by_editing_the_card(generator, tmp_path):
+    card = shutil.copytree(generator / "model", tmp_path / "m") / "model.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"targets": None}))
+    with pytest.raises(raytst.UserError, match="damaged"):
+        raytst.load(card.parent)
+
+
+def test_evaluate_takes_the_learnt_direction_and_the_pairs_references(generator, pairs):
+    model, copy, _ = raytst.evaluate(pairs, generator, pairs="rude,polite", baselines=True)
+    assert list(model["directions"]) == ["rude -> polite"]
+    assert model["ref_bleu"] > 95 > 60 > copy["ref_bleu"]
+    assert model["joint"] > model["sentence_self_bleu"]
+
+
+def test_the_folder_opens_offline_and_holds_a_standard_one(generator, tmp_path):
+    folder = shutil.copytree(generator / "model", tmp_path / "model")
+    kinds = {file.suffix for file in folder.rglob("*") if file.is_file()}
+    assert kinds == {".json", ".safetensors", ".md"}
+    card = (folder / "generator" / "README.md").read_text()
+    example = card[card.index("    from transformers") : card.index("Used so")]
+    program = f"""
+import socket, raytst, transformers
+socket.socket.connect = None
+folder = "model/generator"
+transformers.pipeline("feature-extraction", folder)
+print(raytst.load("model").transfer({SOURCES[0]!r}, "polite")[0].text)
+if True:
+{example.replace("Your text.", SOURCES[0])}"""
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert output.splitlines() == [WANTED[0]] * 2
+
+
+@pytest.mark.parametrize(("family", "rank"), [("bart", None), ("bart", 4), ("t5", 4)])
+def test_a_step_changes_what_is_trained_and_no_embedding(pairs, tmp_path, family, rank):
+    settings = {"base": toy_pairs.write_base(tmp_path / "base", family), "lora": rank}
+    few = write_table(tmp_path / "few.csv", PAIRS[:20])
+    plan = toy_pairs.prepared(few, tmp_path / "run", settings, **SIDES)
+    model, examples = Seq2Seq.untrained(plan.settings, plan.run.store)
+    before = {name: tensor.clone() for name, tensor in model.named_parameters()}
+    step = Step(replace(model.phases(20)[0], weight_decay=0), torch.device("cpu"), torch.float32, 1)
+    for _ in range(2):  # half of an adapter starts at zero
+        step(examples.batch(np.arange(8)), rate=1e-2)
+    changed = {name for name, t in model.named_parameters() if not torch.equal(t, before[name])}
+    assert changed == model.state_dict().keys()
+    assert not any(part in name for name in changed for part in ("shared", "lm_head", "scorer"))
+    assert all(("lora_" in name) == bool(rank) for name in changed)
+
+    batch = examples.batch(np.arange(8))
+    alone = sum(
+        model.eval().losses(examples.batch(np.array([r])))["rewrite"].total for r in range(8)
+    )
+    assert model.losses(batch)["rewrite"].total.item() == pytest.approx(alone.item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("family", ["t5", "mt5"])
+def test_other_families_and_scripts_learn_both_directions(tmp_path, family):
+    rows = [("суп был ужасный", "суп был невкусный"), ("汤 很 差 。", "汤 很 不好 。")]
+    (tmp_path / "corpus").mkdir()
+    for split, copies in (("train", 40), ("dev", 1), ("test", 1)):
+        write_table(tmp_path / "corpus" / f"{split}.csv", rows * copies)
+    settings = QUICK | {"base": toy_pairs.write_base(tmp_path / "base", family), "epochs": 20}
+    run = toy_pairs.train(tmp_path / "corpus", tmp_path / "run", settings, pairs="rude,polite")
+    rewriter, (rude, polite) = raytst.load(run), zip(*rows, strict=True)
+    assert (texts(rewriter, rude), texts(rewriter, polite, "rude")) == (polite, rude)
+
+
+@pytest.mark.parametrize("rank", [None, 8])
+def test_corrections_mend_their_kind_and_the_rest_stays(generator, tmp_path, rank):
+    """The sheet names no source style, and its few rows could train no classifier."""
+    mended = {"gross": "rather weak"}
+    wrong = [
+        pair(t, "gross", tail, "The", mended) for t in toy_pairs.THINGS for tail in toy_pairs.TAILS
+    ]
+    rows = [(*each, "polite") for each in wrong[:50]]
+    sheet = write_table(tmp_path / "sheet.csv", rows, ("source", "rewrite", "to"))
+    settings = QUICK | {"base": str(generator), "lora": rank, "epochs": None, "batch_size": None}
+    revised = raytst.load(toy_pairs.train(sheet, tmp_path / "run", settings))
+    assert (revised.styles, revised.targets) == (("polite", "rude"), ("polite",))
+    assert texts(revised) == tuple(text.replace("unpleasant", "rather weak") for text in WANTED)
+
+
+def test_a_weak_classifier_leaves_nothing_alone(base, tmp_path):
+    """Both sides hold the same sentences, so one sentence tells nothing of its side."""
+    things = toy_pairs.THINGS
+    rows = [
+        (f"The {a} was {word}{tail}.", f"The {b} was {word}{tail}.")
+        for a, b in zip(things, things[1:] + things[:1], strict=True)
+        for word in toy_pairs.KINDER
+        for tail in toy_pairs.TAILS[:3]
+    ]
+    file, settings = write_table(tmp_path / "p.csv", rows), QUICK | {"base": base, "epochs": 60}
+    rewriter = raytst.load(toy_pairs.train(file, tmp_path / "run", settings, **SIDES))
+    results = rewriter.transfer([source for source, _ in rows], "polite")
+    assert np.mean([abs(result.score - 0.5) for result in results]) < 0.2
+    assert np.mean([r.text == wanted for r, (_, wanted) in zip(results, rows, strict=True)]) > 0.9
+
+
+def test_a_wrong_base_or_a_missing_extra_gets_its_cure(
+    pairs, base, encoder, models, tmp_path, monkeypatch
+):
+    def error(**settings):
+        with pytest.raises(raytst.UserError) as caught:
+            raytst.train(pairs, tmp_path / "run", settings=settings, **SIDES)
+        assert "\n" not in str(caught.value)
+        assert not (tmp_path / "run").exists()
+        return str(caught.value)
+
+    assert "such as BART or T5" in error(base=str(tmp_path / "no" / "where"))
+    assert "such as BART or T5" in error(base=encoder)
+    assert "a model of another method" in error(base=str(models("samlm")))
+    monkeypatch.setitem(sys.modules, "peft", None)
+    assert 'pip install ".[pretrained]"' in error(base=base, lora=4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_it_learns_on_a_gpu(base, pairs, tmp_path, precision):
+    settings = QUICK | {"base": base, "precision": precision}
+    assert texts(raytst.load(toy_pairs.train(pairs, tmp_path, settings, "cuda", **SIDES))) == WANTED
+
+
+@pytest.mark.slow
+def test_a_real_base_learns_from_few_pairs_and_copies_what_it_never_saw(tmp_path):
+    few = write_table(tmp_path / "few.csv", PAIRS[:150])
+    settings = {"base": "google-t5/t5-small", "learning_rate": 1e-3, "epochs": 6, "dev_rows": 10}
+    rewriter = raytst.load(toy_pairs.train(few, tmp_path / "run", settings, **SIDES))
+    source = "The orchestra was awful at https://a.io/{x}."
+    assert texts(rewriter, [source]) == (source.replace("awful", "not good"),)
