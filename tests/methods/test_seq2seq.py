@@ -77,10 +77,13 @@ def test_a_text_beyond_what_the_base_reads_is_not_cut(rewriter):
 
 
 def test_alternatives_differ_and_leave_the_best_alone(rewriter):
-    (result,) = rewriter.transfer(SOURCES[0], "polite", n_best=3)
-    others = [other.text for other in result.alternatives]
-    assert result.text == WANTED[0]
-    assert len({result.text, *others}) == 3
+    results = rewriter.transfer(SOURCES, "polite", n_best=3)
+    assert tuple(result.text for result in results) == WANTED
+    assert max(len(result.alternatives) for result in results) == 2
+    for result in results:
+        found = [result.text, *(other.text for other in result.alternatives)]
+        assert len(set(found)) == len(found)
+        assert "\ufffd" not in "".join(found)
 
 
 def test_a_direction_that_was_not_learnt_is_refused(generator, rewriter, command):

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch.nn.functional import cross_entropy, pad
 
 from raytst.console import warn
 from raytst.errors import UserError
 from raytst.methods.base import Candidate, Method, Segment
-from raytst.methods.seq2seq import network
+from raytst.methods.seq2seq import network, rehearsal
 from raytst.methods.seq2seq.card import model_card
 from raytst.methods.seq2seq.examples import IGNORED, PairBatch, PairExamples
 from raytst.methods.seq2seq.prompts import Pieces
@@ -31,16 +32,15 @@ from raytst.stages.helpers import TrainedClassifier
 from raytst.stages.shards import read_split
 from raytst.stages.tokens import Tokens
 from raytst.training.examples import Examples
-from raytst.training.phase import Loss, Phase, scaled_epochs
+from raytst.training.phase import Loss, Phase
 
-_DROPOUT = 0.1
 _GROWTH, _SLACK = 2, 16  # a rewrite may have so many times its prompt's pieces, and so many more
 
 
 class Seq2Seq(Method[Seq2SeqSettings]):
     name = "seq2seq"
     settings_type = Seq2SeqSettings
-    search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "dropout": Range(0.0, 0.2)}
+    search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(0.5, 6)}
     needs_pairs = is_large = generates = True
 
     def __init__(
@@ -49,10 +49,11 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         styles: Sequence[str],
         files: Mapping[str, bytes],
         scorer: Scorer,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__(settings, styles)
-        dropout = _DROPOUT if settings.dropout is None else settings.dropout
         self.network, self.scorer = network.open_network(files, dropout), scorer
+        self.rehearsal: dict[str, bytes] = {}
         self.tokenizer_files = network.tokenizer_files(files)
         self.positions = position_limit(self.network)
         self.revises = False  # whether it goes on from an earlier model
@@ -79,19 +80,24 @@ class Seq2Seq(Method[Seq2SeqSettings]):
     def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, Examples]:
         """An earlier model that knows these targets lends its styles and its classifier too."""
         base, targets = Base(settings.base), store.targets or store.styles
-        files = base.load(store)
+        files, table = base.load(store), read_split(store.files(Pairs(base)), "train")
+        dropout = settings.dropout_for(len(table))
         earlier = json.loads(files.get("model.json", "{}"))
         if earlier and {*targets} <= {*earlier["styles"]}:
-            model = cls(settings, earlier["styles"], files, Scorer.load(files))
+            model = cls(settings, earlier["styles"], files, Scorer.load(files), dropout)
             learnt = {*targets, *(earlier["targets"] or model.styles)}
             model.targets, model.revises = [s for s in model.styles if s in learnt], True
         else:
-            model = cls(settings, store.styles, files, _new_scorer(settings, store))
+            model = cls(settings, store.styles, files, _new_scorer(settings, store), dropout)
         model.network = network.trainable(model.network, settings.lora, settings.lora_scale)
-        return model, model._examples(store, Pairs(base))
+        table = model._fitting(table).select(rehearsal.COLUMNS.names).cast(rehearsal.COLUMNS)
+        learnt_from = rehearsal.read(files if model.revises else {})
+        model.rehearsal = rehearsal.kept(table, learnt_from, settings.rehearsal)
+        if model.revises:
+            table = rehearsal.mixed(table, learnt_from, settings.epochs_for(len(table)))
+        return model, PairExamples.from_table(table)
 
-    def _examples(self, store: Store, pairs: Pairs) -> Examples:
-        table = read_split(store.files(pairs), "train")
+    def _fitting(self, table: pa.Table) -> pa.Table:
         every = PairExamples.from_table(table)
         fits = np.maximum(every.offsets, every.lengths - every.offsets) <= self.positions
         if not fits.any():
@@ -102,18 +108,17 @@ class Seq2Seq(Method[Seq2SeqSettings]):
             warn(
                 f"{(~fits).sum():,} pairs are over the base's {self.positions} pieces, and left out"
             )
-        return PairExamples.from_table(table.filter(fits))
+        return table.filter(fits)
 
     def phases(self, rows: int) -> list[Phase]:
         settings = self.settings
-        epochs = settings.epochs or scaled_epochs(rows, at_100k=0.6, most=8)
-        size = settings.batch_size or (8 if rows < 200 else 16 if rows < 4000 else 32)
+        size = settings.batch_size_for(rows)
         return [
             Phase(
                 "fine-tuning",
                 self.losses,
                 [parameter for parameter in self.parameters() if parameter.requires_grad],
-                settings.steps(epochs, rows, size),
+                settings.steps(1 if self.revises else settings.epochs_for(rows), rows, size),
                 size,
                 settings.learning_rate * (settings.revision_rate if self.revises else 1),
                 validations=1 if self.revises else 2,
@@ -191,7 +196,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
             f"{network.FOLDER}README.md": model_card(self.settings, self.targets or self.styles)
         }
         weights = network.files_of(network.merged(self.network))
-        return self.tokenizer_files | weights | card | self.scorer.save()
+        return self.tokenizer_files | weights | card | self.scorer.save() | self.rehearsal
 
     @classmethod
     def load(

@@ -26,6 +26,8 @@ def drafts(source: Guarded, written: Iterable[tuple[str, float]]) -> Iterator[Dr
     """Those of the generator's texts that are whole, or can be made so."""
     seen, least = set(), max(1.0, _LEAST_SHARE * len(_spoken(source.text)))
     for text, log_likelihood in written:
+        if "\ufffd" in text and "\ufffd" not in source.text:  # half of a character's bytes
+            continue
         edits = source.edits(text)
         if mended := edits is None:
             edits = source.edits(whole) if (whole := source.mended(text)) else None
@@ -42,26 +44,23 @@ def ranked(
     must_change: bool,
     settings: Seq2SeqSettings,
 ) -> list[Candidate]:
-    """If the source `must_change`, a draft that changes no word comes last."""
+    """A mended copy is not idle: all that the generator wanted to change was protected."""
     old, strength = _spoken(segment.text), segment.strength
-    scored = []
+    style_weight, scored = settings.style_weight * strength / DEFAULT_STRENGTH, []
     for draft, styles in zip(found, probabilities, strict=True):
         new = _spoken(draft.text)
         matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
         changed = max(len(old), len(new)) - sum(m.size for m in matcher.get_matching_blocks())
+        is_idle = must_change and not changed and not draft.mended
         rank = (
             draft.log_likelihood * (len(segment.tokens) + 2)
-            + settings.style_weight
-            * strength
-            / DEFAULT_STRENGTH
-            * np.log(styles[segment.target] + 1e-6)
+            + style_weight * np.log(styles[segment.target] + 1e-6)
             + settings.change_weight * (strength - DEFAULT_STRENGTH) * changed
             - settings.mending_cost * draft.mended
+            - settings.copy_cost * is_idle
         )
-        if changed or not (must_change and draft.mended):
-            is_copy = must_change and not changed
-            scored.append((is_copy, -rank, Candidate(draft.text, draft.edits, styles)))
-    return [candidate for *_, candidate in sorted(scored, key=lambda entry: entry[:2])]
+        scored.append((rank, Candidate(draft.text, draft.edits, styles)))
+    return [candidate for _, candidate in sorted(scored, key=lambda entry: -entry[0])]
 
 
 def _spoken(text: str) -> list[str]:

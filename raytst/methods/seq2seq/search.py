@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from raytst.console import warn
+from raytst.errors import RaytstError
 from raytst.methods.seq2seq.network import unpacked
 from raytst.networks.batch import pad, within
 from raytst.networks.pretrained import loading
@@ -28,7 +30,10 @@ _BATCH = 32  # prompts that CTranslate2 takes at once; more only miss the CPU's 
 def best_search(network: Any, tokenizer_files: Mapping[str, bytes]) -> Search:
     suits = network.device.type == "cpu" and network.config.model_type in _CONVERTIBLE
     if suits and importlib.util.find_spec("ctranslate2"):
-        return Int8Search(network, tokenizer_files)
+        try:
+            return Int8Search(network, tokenizer_files)
+        except (AttributeError, RaytstError) as error:  # its converter can lag behind transformers
+            warn(f"CTranslate2 cannot convert this model, so the slower torch is used: {error}")
     return TorchSearch(network)
 
 
@@ -68,6 +73,8 @@ class Int8Search:
     def __init__(self, network: Any, tokenizer_files: Mapping[str, bytes]) -> None:
         import ctranslate2
 
+        if not hasattr(network.config, "normalize_before"):  # only the converter still reads it
+            network.config.normalize_before = network.config.model_type != "bart"
         with unpacked(tokenizer_files) as folder, tempfile.TemporaryDirectory() as converted:
             network.config.save_pretrained(folder)
             converter = ctranslate2.converters.TransformersConverter(folder)

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from raytst.methods.settings import Settings
+from raytst.training.phase import scaled_epochs
 
 
 class Seq2SeqSettings(Settings):
@@ -10,7 +11,9 @@ class Seq2SeqSettings(Settings):
         "facebook/bart-base", description="A Hugging Face name, a folder, or an earlier model"
     )
     lora: int | None = Field(None, ge=1, description="Train only adapters of this rank")
+    rehearsal: int = Field(1000, ge=0, description="Pairs kept in the model, to go on from it")
     beams: int = Field(4, ge=1, le=32, description="Candidates searched for each sentence")
+    style_weight: float = Field(2.0, ge=0, description="Weight of the score in ranking them")
     learning_rate: float = Field(1e-4, gt=0, description="Peak learning rate")
     batch_size: int | None = Field(None, ge=1, description="Pairs a step, over all workers")
     dev_rows: int = Field(300, ge=2, description="Dev sentences scored to choose a checkpoint")
@@ -18,8 +21,22 @@ class Seq2SeqSettings(Settings):
     screen: bool = Field(True, description="Skip sentences that are surely in the target style")
 
     lora_scale: float = 8.0  # of an adapter's output, so that one learning rate suits both kinds
-    revision_rate: float = 0.2  # of the learning rate, when going on from an earlier model
+    revision_rate: float = 0.5  # of the learning rate, when going on from an earlier model
     left_alone: float = 0.02  # the most of the dev sources that the classifier may call settled
-    style_weight: float = 2.0  # of the target's log-probability in a rank, at the usual strength
     change_weight: float = 2.0  # nats for each changed word, times the strength less the usual one
+    copy_cost: float = 6.0  # nats, for changing no word of a source that is not in the style
     mending_cost: float = 2.0  # nats, for a candidate into which a protected span was put back
+
+    def epochs_for(self, pairs: int) -> float:
+        return self.epochs or scaled_epochs(pairs, at_100k=0.5, most=8)
+
+    def batch_size_for(self, pairs: int) -> int:
+        return self.batch_size or (8 if pairs < 200 else 16 if pairs < 4000 else 32)
+
+    def dropout_for(self, pairs: int) -> float:
+        """A run that sees most pairs once does not overfit, and is faster without."""
+        return (
+            0.1 * (self.budget * self.epochs_for(pairs) > 2)
+            if self.dropout is None
+            else self.dropout
+        )

@@ -1,0 +1,156 @@
+"""Measure seq2seq beside Seq2SeqTrainer and bare CTranslate2. Needs no Ray, and `accelerate`.
+
+    python benchmarks/generator.py RUN [--only training|rewriting|spans]
+
+RUN is a finished seq2seq run that still has its stages. It prints JSON Lines.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from benchmarks.timing import timed
+from raytst.evaluation.items import rewrite_items
+from raytst.evaluation.scores import quick_scores
+from raytst.methods.seq2seq.examples import PairExamples
+from raytst.methods.seq2seq.method import Seq2Seq
+from raytst.methods.seq2seq.search import TorchSearch
+from raytst.model_folder import load_model
+from raytst.rewriter import Rewriter
+from raytst.rewriter.engine import Request
+from raytst.runs.folder import Run
+from raytst.runs.plan import Plan
+from raytst.storage import Location
+from raytst.training.loop import Loop
+from raytst.training.memory import keep_freed_memory
+
+HELD_OUT = 256  # pairs, for the loss
+
+
+def training(plan: Plan, count: int) -> dict[str, Any]:
+    """One pass over the same pairs, each side with the defaults that it has for the whole run."""
+    model, examples = Seq2Seq.untrained(plan.settings, plan.run.store)
+    rows, order = examples.rows(), np.random.default_rng(0).permutation(len(examples))
+
+    def part(chosen: np.ndarray) -> PairExamples:
+        offsets = examples.offsets[chosen].tolist()
+        return PairExamples.of([rows[row] for row in chosen], [0] * len(chosen), offsets)
+
+    train, held = part(order[:count]), part(order[-HELD_OUT:])
+
+    @torch.no_grad()
+    def loss() -> float:
+        batches = map(held.batch, np.array_split(np.argsort(held.sort_keys), 16))
+        losses = [model.eval().losses(batch)["rewrite"] for batch in batches]
+        return round(float(sum(x.total for x in losses) / sum(x.count for x in losses)), 3)
+
+    (phase,) = model.phases(len(examples))
+    phase = replace(phase, steps=count // phase.batch_size, validations=0)
+    seconds = timed(lambda: Loop(model, train, 0).fit([phase]))[1]
+    found = {"raytst": {"pairs_a_second": round(count / seconds, 1), "loss": loss()}}
+
+    model.network = transformers.AutoModelForSeq2SeqLM.from_pretrained(plan.settings.base)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(plan.settings.base)
+    data = [
+        {"input_ids": row[:offset], "labels": row[offset:]}
+        for row, offset in zip(train.rows(), train.offsets, strict=True)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = transformers.Seq2SeqTrainer(
+            model.network,
+            transformers.Seq2SeqTrainingArguments(
+                folder, num_train_epochs=1, save_strategy="no", report_to=[], disable_tqdm=True
+            ),
+            transformers.DataCollatorForSeq2Seq(tokenizer, model.network),
+            data,
+        )
+        seconds = timed(trainer.train)[1]
+    return found | {"Seq2SeqTrainer": {"pairs_a_second": round(count / seconds, 1), "loss": loss()}}
+
+
+def rewriting(plan: Plan, model: Any) -> dict[str, Any]:
+    """The dev sentences, with the model's beams. Each side is warmed up first."""
+    items, judges, rewriter = plan.dev_items(), plan.judges(), Rewriter(model)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(plan.settings.base)
+    translator, found = model.search.translator, {}
+
+    def bare() -> list[str]:
+        prompts = [tokenizer(f"{item.target}: {item.text}").tokens() for item in items]
+        results = translator.translate_batch(
+            prompts, max_batch_size=32, beam_size=plan.settings.beams
+        )
+        best = (tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results)
+        return [tokenizer.decode(ids, skip_special_tokens=True) for ids in best]
+
+    def whole() -> list[str]:
+        return [rewrite.text for rewrite in rewrite_items(rewriter, items)]
+
+    for name, work in (("bare CTranslate2", bare), ("raytst", whole), ("raytst on torch", whole)):
+        if name.endswith("torch"):
+            model.search = TorchSearch(model.network)
+        rewrite_items(rewriter, items[:16])
+        outputs, seconds = timed(work)
+        scores = quick_scores(items, outputs, judges)
+        found[name] = {"sentences_a_second": round(len(items) / seconds, 1)}
+        found[name] |= {key: scores[key] for key in ("accuracy", "ref_bleu", "joint", "copies")}
+    return found
+
+
+@torch.no_grad()
+def spans(plan: Plan, model: Any) -> dict[str, Any]:
+    """How often protection acts: on dev as it is, and with a span put into every sentence."""
+    engine, found = Rewriter(model)._engine, {}
+    added = ("https://example.org/a?b=1", "@zoe", "$18.50", "😡", "2024")
+    random = np.random.default_rng(0)
+
+    def with_span(text: str) -> str:
+        words = text.split()
+        words.insert(random.integers(len(words) + 1), added[random.integers(len(added))])
+        return " ".join(words)
+
+    for name, change in (("as it is", str), ("a span in each", with_span)):
+        requests = [Request(change(item.text), item.target) for item in plan.dev_items()]
+        segments = [s.segment for r in requests for s in engine.sentences(r) if s.segment.locked]
+        drafts = engine._in_batches(model.drafts, segments)
+        changed = [[draft for draft in each if draft.edits] for each in drafts]
+        found[name] = {
+            "sentences": len(requests),
+            "with a span": len(segments),
+            "only mended candidates": sum(all(d.mended for d in c) for c in changed if c),
+            "no rewrite left": sum(not each for each in changed),
+        }
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("--only", action="append", choices=["training", "rewriting", "spans"])
+    parser.add_argument("--pairs", type=int, default=1600, help="for each side to train on")
+    parser.add_argument("--threads", type=int, default=1)
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    keep_freed_memory()
+    run = Run.open(Location.of(args.run))
+    for name in args.only or ("training", "rewriting", "spans"):
+        model = load_model(run.folder)[0]
+        plan = Plan(run, "seq2seq", model.settings)
+        if name == "training":
+            result = training(plan, args.pairs)
+        else:
+            result = {"rewriting": rewriting, "spans": spans}[name](plan, model)
+        print(json.dumps({name: result}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
