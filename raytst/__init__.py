@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from raytst.api import Trained, evaluate, inspect, load, sweep, train
+    from raytst.api import Trained, evaluate, inspect, load, pairs, sweep, train
     from raytst.errors import RaytstError, UserError
     from raytst.rewriter import Rewrite, Rewriter
     from raytst.text.edits import Edit
@@ -19,6 +19,7 @@ __all__ = [
     "evaluate",
     "inspect",
     "load",
+    "pairs",
     "sweep",
     "train",
 ]

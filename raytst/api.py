@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from raytst.storage import Location, PathLike
@@ -137,6 +137,48 @@ def sweep(
 
     placement = Placement(address, workers, max_gpus)
     return _trained(run.folder, tune.sweep(opened, run, search, clock, placement, resume, track))
+
+
+def pairs(
+    corpus: CorpusLike,
+    out: PathLike,
+    *,
+    teacher: PathLike,
+    teacher_model: str | None = None,
+    to: Names | None = None,
+    describe: Mapping[str, str] | None = None,
+    rows: int | None = None,
+    concurrency: int = 8,
+    resume: bool = False,
+    address: str | None = None,
+    text_column: str | None = None,
+    style_column: str | None = None,
+    styles: Styles | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+) -> dict[str, Any]:
+    """Have a teacher rewrite `corpus` into the table of pairs `out`, as `raytst pairs` does.
+
+    Returns its `path`, the rows `tried`, `kept` and `dropped`, and `tokens_in` and `tokens_out`.
+    """
+    from raytst.cluster.teaching import teach
+    from raytst.corpus.columns import label_of
+    from raytst.corpus.corpus import Corpus
+    from raytst.teaching.lesson import Lesson
+    from raytst.teaching.sources import Selection
+
+    options = options_of(text_column, style_column, None, styles, encoding, separator, None, to)
+    opened = Corpus(corpus, replace(options, one_style=True))
+    described = {
+        style if style in opened.styles else label_of(style): words
+        for style, words in (describe or {}).items()
+    }
+    selection = Selection.of(opened, options.to, described, rows)
+    lesson = Lesson.of(
+        selection, os.fspath(teacher), teacher_model, described, Location.of(out), resume
+    )
+    teach(lesson, concurrency, address)
+    return lesson.write()
 
 
 def evaluate(

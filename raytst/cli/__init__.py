@@ -9,7 +9,7 @@ from raytst.cli import data, results, rewriting, training
 from raytst.errors import RaytstError, UserError, full_disk_named
 
 app = typer.Typer(
-    help="Text style transfer on Ray, from sentences labelled by style.",
+    help="Text style transfer on Ray, from sentences labelled by style, or from pairs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (
     training.demo,
     data.inspect,
+    data.pairs,
     training.train,
     training.sweep,
     rewriting.transfer,

@@ -1,4 +1,4 @@
-"""raytst inspect."""
+"""raytst inspect and pairs."""
 
 import itertools
 from dataclasses import asdict
@@ -54,3 +54,59 @@ def inspect(
         console().print(table(["style", "first rows"], ([r.style, r.text] for r in first)))
     for warning in summary.warnings:
         warn(warning)
+
+
+def pairs(
+    corpus: o.CorpusArgument,
+    out: Annotated[str, Option(metavar="FILE", help="The table to write.")],
+    teacher: Annotated[
+        str, Option(metavar="MODEL|URL", help="A raytst model, or an OpenAI-compatible API.")
+    ],
+    teacher_model: Annotated[str | None, Option(metavar="NAME", help="The API's model.")] = None,
+    to: Annotated[
+        list[str] | None, Option(metavar="STYLE", help="Make pairs only into this style.")
+    ] = None,
+    describe: Annotated[
+        list[str] | None, Option(metavar="STYLE=WORDS", help="Tell an API what a style is.")
+    ] = None,
+    rows: Annotated[int | None, Option(min=1, metavar="N", help="Sources to try.")] = None,
+    concurrency: Annotated[
+        int, Option(min=1, metavar="N", help="Requests in flight, over the whole cluster.")
+    ] = 8,
+    resume: Annotated[bool, Option("--resume", help="Ask only for what is missing.")] = False,
+    address: o.Address = None,
+    text_column: o.TextColumn = None,
+    style_column: o.StyleColumn = None,
+    style: o.Styles = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+) -> None:
+    """Have a teacher rewrite a corpus into a table of pairs. OPENAI_API_KEY is an API's key."""
+    from raytst import api
+    from raytst.console import printable
+
+    reading = {name: value for name, value in o.reading(locals()).items() if value}
+    described = {}
+    for flag in describe or ():
+        name, _, words = flag.partition("=")
+        if not (name.strip() and words.strip()):
+            raise UserError(f"--describe {flag!r}: write STYLE=WORDS, such as formal='no slang'")
+        described[name.strip()] = words.strip()
+    made = api.pairs(
+        corpus,
+        out,
+        teacher=teacher,
+        teacher_model=teacher_model,
+        to=to,
+        describe=described,
+        rows=rows,
+        concurrency=concurrency,
+        resume=resume,
+        address=address,
+        **reading,
+    )
+    print(printable(f"Kept {made['kept']:,} of {made['tried']:,} pairs in {out}"))
+    for reason, count in made["dropped"].items():
+        print(f"Dropped {count:,}: {reason}")
+    if made["tokens_in"]:
+        print(f"Tokens used: {made['tokens_in']:,} in, {made['tokens_out']:,} out")

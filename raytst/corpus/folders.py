@@ -46,6 +46,8 @@ def read_folder(folder: Location, options: Options) -> Layout:
             "style, such as train.positive and train.negative."
         )
     styles = _styles([parts for _, _, parts in files])
+    if options.one_style and not any(styles):
+        styles = [next(iter(options.styles), "_".join(parts)) for _, _, parts in files]
     named = {(split, style): file for (file, split, _), style in zip(files, styles, strict=True)}
     for (file, split, _), style in zip(files, styles, strict=True):
         labels = named.get((split, "labels")) or named.get((split, "label"))
@@ -64,9 +66,29 @@ def read_folder(folder: Location, options: Options) -> Layout:
 
 
 def read_table(file: Location, options: Options) -> Layout:
+    is_table = kind_of(file) in TABLE_KINDS or options.columns
+    if options.one_style and not (is_table or _has_labels(file, options)):
+        return Layout([sources.line_source(file, options, _lone_style(file, options), "")])
     table = options.open(file, labelled=True)
-    read = pair_source if holds_pairs(table, options) else table_source
-    return Layout([read(table, options, "")])
+    try:
+        read = pair_source if holds_pairs(table, options) else table_source
+        return Layout([read(table, options, "")])
+    except NoStyleColumn:
+        if not options.one_style:
+            raise
+        table = options.open(file, labelled=False)
+        return Layout([table_source(table, options, "", _lone_style(file, options))])
+
+
+def _lone_style(file: Location, options: Options) -> str:
+    """The style of a file without labels: what --style says, or else the file's name."""
+    own = label_of(file.name.partition(".")[0])
+    if not options.styles and options.to and own not in map(label_of, options.to):
+        raise UserError(
+            f"{file}: has no labels. If its texts are examples of the wanted style, add --style "
+            f"{options.to[0]}. If they are to be rewritten, name their own style with --style."
+        )
+    return next(iter(options.styles), own)
 
 
 def _table(

@@ -7,6 +7,7 @@ from raytst.corpus.columns import SPLIT_NAMES, Columns, label_of
 from raytst.corpus.sources import Options, Row, Source, describe, text_cells
 from raytst.errors import UserError
 from raytst.tables.table import Table
+from raytst.tables.writing import inert
 from raytst.text.tokens import tokenize
 
 MOST_TOKENS = 256  # on one side of a pair
@@ -63,6 +64,8 @@ def _cells(table: Table, line: int, raw: list[Any]) -> list[str] | str:
     """Either side may hold a stray delimiter, so extra cells cannot be put back."""
     width = len(table.columns)
     cells = text_cells(table, line, raw + [None] * (width - len(raw)))
+    if table.kind == "delimited":  # raytst's own tables guard a formula with an apostrophe
+        cells = [cell[1:] if inert(cell[1:]) == cell != "" else cell for cell in cells]
     if any(cells[width:]):
         return "more cells than columns"
     if not any(cells):

@@ -28,6 +28,7 @@ class Options:
     format: Format = Format()
     pairs: Sequence[str] = ()  # two columns, each named after its style
     to: Sequence[str] = ()  # the only styles to learn to write
+    one_style: bool = False  # texts without labels may be examples of a single style
 
     def __post_init__(self) -> None:
         if self.pairs and (len(self.pairs) != 2 or not all(self.pairs)):

@@ -1,0 +1,1 @@
+"""Pairs made by a teacher, for a corpus that has none."""

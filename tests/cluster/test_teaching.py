@@ -1,0 +1,105 @@
+import csv
+
+import pytest
+
+import raytst
+from raytst.api import open_corpus
+from tests import toy_pairs, toys
+from tests.teaching.server import KEY, serving
+
+pytest.importorskip("openai")
+pytestmark = pytest.mark.usefixtures("private_ray")
+KINDER = dict(toy_pairs.PAIRS[:200])
+
+
+@pytest.fixture(autouse=True)
+def _key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+
+@pytest.fixture
+def rude(tmp_path):
+    (tmp_path / "rude.txt").write_text("".join(f"{text}\n" for text in [*KINDER, *KINDER]))
+    return tmp_path / "rude.txt"
+
+
+def read(file):
+    with file.open(newline="") as source:
+        return [tuple(row.values()) for row in csv.DictReader(source)]
+
+
+def test_an_api_is_paid_once_a_row_through_an_outage_and_more_rows(rude, tmp_path, command):
+    texts, out, busy = list(KINDER), tmp_path / "pairs.csv", set()
+    odd = {texts[3]: "I cannot help with that.", texts[4]: ("The", "length"), texts[5]: texts[5]}
+
+    def answer(source):
+        if server.is_down and len(server.answered) >= 140:
+            return 503
+        if source in texts[::10] and source not in busy:
+            busy.add(source)
+            return 429
+        return odd.get(source, f'Here is the rewritten text:\n"{KINDER[source]}"')
+
+    with serving(answer) as server:
+        server.is_down, server.delay = True, 0.02
+        asked = ["pairs", rude, "--out", out, "--teacher", server.url, "--teacher-model", "large"]
+        asked += ["--describe", "Polite=as our hosts speak", "--concurrency", 3]
+        errors = command(*asked, "--rows", 180, status=1).errors
+        assert f"Sending 180 requests, 3 at a time, to large at {server.url}." in errors
+        assert not out.exists()
+        assert "--resume" in command(*asked, status=2).errors
+        server.is_down = False
+        assert "Sending 40 requests" in command(*asked, "--rows", 180, "--resume").errors
+        printed = command(*asked, "--resume")
+
+    assert sorted(server.answered) == sorted(texts)
+    assert server.most_active == 3
+    assert ["as our hosts speak" in prompt for prompt in server.prompts] == [True]
+    assert read(out) == [(a, b, "polite", "rude") for a, b in KINDER.items() if a not in odd]
+    for line in ("Kept 197 of 200", "1: a refusal", "1: cut off", "1: a copy", "1,800 in, 400 out"):
+        assert line in printed
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    assert not any(KEY.encode() in file.read_bytes() for file in files)
+    out.write_text(out.read_text() + "mine,edited,polite,rude\n")
+    assert "is not overwritten" in command(*asked, "--resume", status=2).errors
+
+
+def test_examples_of_one_style_give_pairs_that_are_turned_round(tmp_path):
+    voice = {"@all Ahoy, the galley be open!": "@all The galley is open.", "=Arr, no": "=Oh no"}
+    (tmp_path / "pirate.txt").write_text("\n".join(voice))
+    with serving(voice.get) as server:
+        options = {"teacher": server.url, "teacher_model": "large"}
+        with pytest.raises(raytst.UserError, match="add --style house"):
+            raytst.pairs(tmp_path / "pirate.txt", tmp_path / "p.csv", to="house", **options)
+        made = raytst.pairs(tmp_path / "pirate.txt", tmp_path / "p.csv", **options)
+    assert not any(cell[0] in "=@" for row in read(tmp_path / "p.csv") for cell in row)
+    learnt = [(r.style, r.text, r.to, r.rewrite) for r in open_corpus(made["path"]).rows() if r.to]
+    assert learnt == [("plain", plain, "pirate", own) for own, plain in voice.items()]
+
+
+@pytest.mark.parametrize(
+    ("key", "model", "cure"),
+    [("sk-wrong", "large", "Check OPENAI_API_KEY"), (KEY, "small", "--teacher-model")],
+)
+def test_a_wrong_key_or_model_stops_at_once(
+    toy_corpus, tmp_path, monkeypatch, command, key, model, cure
+):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with serving(str.upper) as server:
+        asked = ["pairs", toy_corpus, "--out", tmp_path / "p.csv", "--teacher", server.url]
+        errors = command(*asked, "--teacher-model", model, status=2).errors
+        assert cure in errors
+        assert key not in errors
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        assert "1: a copy" in command(*asked, "--teacher-model", "large", "--rows", 1)
+
+
+def test_a_model_teaches_from_training_rows_alone(toy_corpus, models, tmp_path):
+    made = raytst.pairs(toy_corpus, tmp_path / "p.parquet", teacher=models("samlm"), rows=300)
+    rows = [row for row in open_corpus(made["path"]).rows() if row.to == "positive"]
+    assert made["kept"] + sum(made["dropped"].values()) == made["tried"] == 300
+    assert 100 < len(rows) <= 150
+    assert {row.text for row in rows} <= {row.text for row in toys.TRAIN if row.style == "negative"}
+    wanted = raytst.load(models("samlm")).transfer([row.text for row in rows], "positive")
+    assert [row.rewrite for row in rows] == [rewrite.text for rewrite in wanted]
