@@ -13,7 +13,15 @@ Systems = Annotated[
 ]
 
 _MAIN = ("accuracy", "self_bleu", "ref_bleu", "g_score", "perplexity", "joint")
-_LOSSES = ("sentence_self_bleu", "sentence_ref_bleu", "copies", "empty", "repetitive", "distinct")
+_LOSSES = (
+    "sentence_self_bleu",
+    "sentence_ref_bleu",
+    "copies",
+    "empty",
+    "repetitive",
+    "distinct",
+    "same_word",
+)
 
 ratings = Typer(help="Write blind rating sheets for people, and read them back.")
 
@@ -110,6 +118,9 @@ def print_scores(rows: Sequence[dict[str, Any]], details: bool = False) -> None:
 
 def report(
     run: Annotated[str, Argument(metavar="RUN")],
+    others: Annotated[
+        list[str] | None, Argument(metavar="[RUN]...", help="Runs or models to compare it with.")
+    ] = None,
     output: Annotated[str | None, Option(metavar="FILE", help="Default: RUN/report.html.")] = None,
 ) -> None:
     """Write one self-contained HTML page about a run."""
@@ -120,7 +131,7 @@ def report(
 
     opened = Run.open(Location.of(run))
     file = Location.of(output) if output else opened.folder / "report.html"
-    write_report(opened, file)
+    write_report(opened, file, [Location.of(other) for other in others or ()])
     print(printable(str(file)))
 
 

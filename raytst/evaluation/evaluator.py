@@ -19,11 +19,11 @@ from raytst.evaluation.scores import (
     Statistics,
     StyleJudge,
     collapses,
-    distinct_share,
     paired_p_value,
     resampled,
     statistics,
     totals,
+    variety,
 )
 from raytst.storage import Location, PathLike
 
@@ -155,7 +155,7 @@ class Evaluator:
         alike = [plain(output) for output in outputs]
         for measure in self._measures:
             stats |= measure(items, alike)
-        scores = totals(stats) | {"distinct": distinct_share(items, outputs)}
+        scores = totals(stats) | variety(items, outputs)
         if self._meteor:
             scores["meteor"] = self._meteor(alike, [plain(item.text) for item in items])
         samples = resampled(stats)

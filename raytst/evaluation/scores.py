@@ -1,6 +1,7 @@
 """The default metrics. Each is a function of sums over sentences, so it can be resampled."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from raytst.evaluation.items import Item, plain
 from raytst.evaluation.judges import Judges
 
 RESAMPLES = 1000
+_ENOUGH = 20  # outputs in one direction, for a share of them to mean something
 Statistics = dict[str, np.ndarray]  # each [sentences] or [sentences, numbers]
 StyleJudge = Callable[[Sequence[str], Sequence[str]], list[str]]
 
@@ -122,8 +124,18 @@ def paired_p_value(ours: np.ndarray, theirs: np.ndarray) -> float:
     return min(1.0, 2 * (int(rarer) + 1) / (len(ours) + 1))
 
 
-def distinct_share(items: Sequence[Item], outputs: Sequence[str]) -> float:
-    return min(100.0, 100 * len(set(outputs)) / len({item.text for item in items}))
+def variety(items: Sequence[Item], outputs: Sequence[str]) -> dict[str, float]:
+    """`distinct`, and `same_word`: the most of one target's outputs that gained the same word."""
+    gained: Counter[tuple[str, str]] = Counter()
+    for item, output in zip(items, outputs, strict=True):
+        new = {*plain(output).split()} - {*plain(item.text).split()}
+        gained.update((item.target, word) for word in new if word.isalpha())
+    sizes = Counter(item.target for item in items)
+    shares = [count / sizes[to] for (to, _), count in gained.items() if sizes[to] >= _ENOUGH]
+    return {
+        "distinct": min(100.0, 100 * len(set(outputs)) / len({item.text for item in items})),
+        "same_word": 100 * max(shares, default=0.0),
+    }
 
 
 def collapses(scores: Mapping[str, Any]) -> Iterator[str]:
@@ -135,9 +147,10 @@ def collapses(scores: Mapping[str, Any]) -> Iterator[str]:
         yield f"repeats itself in {scores['repetitive']:.0f}% of outputs"
     if scores["distinct"] < 30:
         yield f"gives the same few outputs (only {scores['distinct']:.0f}% are distinct)"
+    if scores.get("same_word", 0) > 60:
+        yield f"puts the same word into {scores['same_word']:.0f}% of one style's outputs"
 
 
 def quick_scores(items: Sequence[Item], outputs: Sequence[str], judges: Judges) -> dict[str, float]:
-    scores = totals(statistics(items, outputs, judges))
-    scores["distinct"] = distinct_share(items, outputs)
+    scores = totals(statistics(items, outputs, judges)) | variety(items, outputs)
     return {name: round(value, 2) for name, value in scores.items()}

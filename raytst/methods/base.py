@@ -65,6 +65,11 @@ class Method(nn.Module, ABC, Generic[S]):
         return {}
 
     @classmethod
+    def enough_rows(cls, settings: S) -> int:
+        """With fewer training rows, the user is told of a method that needs fewer."""
+        return 0
+
+    @classmethod
     @abstractmethod
     def untrained(cls, settings: S, store: Store) -> tuple[Self, Examples]:
         """A new model and its training examples, from the prepared stages."""

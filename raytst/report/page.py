@@ -14,11 +14,12 @@ import torch
 from raytst.console import cell
 from raytst.errors import UserError
 from raytst.evaluation.items import Item, rewrite_items
-from raytst.evaluation.scores import quick_scores
+from raytst.evaluation.scores import collapses, quick_scores
 from raytst.methods.base import Method
 from raytst.model_folder import CARD, is_model, load_model
 from raytst.report import plots
-from raytst.rewriter import Rewriter
+from raytst.report.comparison import compare
+from raytst.rewriter import Rewrite, Rewriter
 from raytst.runs.fitting import read_history
 from raytst.runs.folder import STUDY, Run
 from raytst.runs.ledger import Ledger, Trial, changes
@@ -29,9 +30,11 @@ _STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _SENTENCES, _SAMPLES = 400, 12
 
 
-def write_report(run: Run, file: Location) -> None:
+def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> None:
+    """`others` are runs or models to set beside this run's."""
     named = {child.name: child for child in run.folder.children() if _holds_model(child)}
     folders = named or ({"": run.folder} if is_model(run.folder) else {})
+    comparison = _comparison(run, named, others)
     trials = Ledger(run).trials()
     study = (run.folder / STUDY).read_json() if (run.folder / STUDY).exists() else []
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
@@ -42,6 +45,8 @@ def write_report(run: Run, file: Location) -> None:
         history = read_history(run.folder) if not models else []
         facts = {
             "name": run.folder.name,
+            "comparison": comparison,
+            "warnings": [(m["name"], each) for m in models for each in m["warnings"]],
             "corpus": run.manifest.get("corpus", ""),
             "models": sorted(models, key=lambda model: -model["dev"]["joint"]),
             "unfinished": plots.training(history) if history else None,
@@ -53,9 +58,23 @@ def write_report(run: Run, file: Location) -> None:
             "study_plot": plots.masking(study) if study else None,
         }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"cell": cell, "changes": changes}
+    environment.filters |= {"cell": cell, "changes": changes, "edited": _edited}
     template = resources.files("raytst.report").joinpath("template.html").read_text("utf-8")
     file.write_bytes(environment.from_string(template).render(facts).encode())
+
+
+def _comparison(
+    run: Run, named: dict[str, Location], others: Sequence[Location]
+) -> dict[str, Any] | None:
+    """Of the run's own models, or else of its best and the others."""
+    places = {str(place): place for place in (run.folder, *others)} if others else named
+    rewriters, plans = {}, []
+    for name, place in places.items() if len(places) > 1 else ():
+        model, card = load_model(place)
+        rewriters[name] = Rewriter(model)
+        plan = Plan(Run(place) if others else run, card.method, model.settings)
+        plans += [plan] if plan.can_be_judged else []
+    return compare(rewriters, plans) if rewriters and (plans or others) else None
 
 
 def _holds_model(folder: Location) -> bool:
@@ -82,6 +101,7 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
         "name": name or card.method,
         "id": card.id,
         "dev": card.dev,
+        "warnings": list(collapses(card.dev)) if "copies" in card.dev else [],
         "curve": curve,
         "training": plots.training(history) if history else None,
         "samples": list(_samples(rewriter, list(dict.fromkeys(items))[:_SAMPLES])),
@@ -94,13 +114,15 @@ def _samples(rewriter: Rewriter, items: Sequence[Item]) -> Iterator[dict[str, An
     with contextlib.suppress(UserError):  # the method does not mask
         masks = rewriter.mask([i.text for i in items], context=[i.context for i in items])
     for item, rewrite, mask in zip(items, rewrite_items(rewriter, items), masks, strict=True):
-        edits = rewrite.to_dict()["edits"]
         yield {
             "context": item.context,
             "rewrite": rewrite,
             "attribution": _segments(item.text, mask["tokens"], lambda token: token["attribution"]),
-            "edits": _segments(item.text, edits, lambda edit: edit["replacement"]),
         }
+
+
+def _edited(rewrite: Rewrite) -> list[tuple[str, Any]]:
+    return _segments(rewrite.source, rewrite.to_dict()["edits"], lambda edit: edit["replacement"])
 
 
 def _segments(

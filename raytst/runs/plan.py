@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from raytst.console import warn
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
@@ -16,6 +17,8 @@ from raytst.stages.base import ROWS, Stage
 from raytst.stages.helpers import LanguageModel, TrainedClassifier
 from raytst.stages.shards import read_split
 from raytst.stages.tokens import Tokens
+
+_EDITOR_WITH_ENCODER = "editor --set encoder=distilbert/distilbert-base-uncased"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Plan:
             raise UserError(
                 f"{corpus.name}: holds no pairs, which {self.method} learns from. Name two columns "
                 "with --pairs A,B, give the columns source, rewrite and to, or use --method editor."
+            )
+        rows = sum(counts["train"] for counts in corpus.summary.styles.values())
+        if rows < method_named(self.method).enough_rows(self.settings):
+            suited = "seq2seq" if corpus.paired else _EDITOR_WITH_ENCODER
+            warn(
+                f"{rows:,} training rows are too few for {self.method}, which learns every word "
+                f"from them. A pretrained model suits them: --method {suited}"
             )
         for stage in self.stages.values():
             if not self.run.store.has(stage):

@@ -7,11 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from tests.cluster.helpers import free_port, wait_for
 from tests.toys import ROOT, TRAIN
 
 
+@pytest.mark.slow
 def test_a_method_without_words_trains_sweeps_saves_reports_and_serves(tmp_path, start):
     methods = shutil.copytree(ROOT / "raytst", tmp_path / "raytst") / "methods"
     shutil.copy(ROOT / "tests" / "methods" / "ending.py", methods)

@@ -25,6 +25,12 @@ def test_workers_and_threads_fit_the_cluster():
     assert (cpus.workers(None), cpus.share(4), cpus.share(22)) == (4, {"CPU": 5}, {"CPU": 1})
 
 
+def test_a_large_model_gets_a_worker_to_a_node_unless_there_are_gpus():
+    cpus = Capacity([Node(8, 0), Node(8, 0), Node(0, 0)], [])
+    assert (cpus.workers(None, large=True), cpus.workers(3, large=True)) == (2, 3)
+    assert Capacity([Node(8, 4)], []).workers(None, large=True) == 4
+
+
 def test_a_cpu_head_plans_for_gpu_workers_that_can_come():
     scaling = Capacity([Node(4, 0)], absent=[Node(4, 1)] * 2)
     assert (scaling.workers(None), scaling.share(2)) == (2, {"CPU": 1, "GPU": 1})

@@ -162,6 +162,7 @@ def test_divergence_is_a_message_and_a_new_lambda_reuses_the_attributions(
     assert new.startswith("marks-")
 
 
+@pytest.mark.slow
 def test_the_editor_trains_from_an_encoders_folder_and_rewrites_on_actors(
     run, toy_corpus, encoder, tmp_path, command
 ):

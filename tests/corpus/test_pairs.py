@@ -8,6 +8,10 @@ import raytst
 from raytst.api import open_corpus
 from raytst.corpus.lengths import implied_by
 from raytst.evaluation import items
+from raytst.methods import settings_for
+from raytst.runs.folder import Run
+from raytst.runs.plan import Plan
+from raytst.storage import Location
 from tests.toy_pairs import PAIRS, write_table
 
 SHAPE = ("source", "rewrite", "to")
@@ -128,3 +132,11 @@ def test_mistakes_make_no_run(pairs, tmp_path, command, flags, message):
 def test_seq2seq_asks_for_pairs(toy_corpus, tmp_path):
     with pytest.raises(raytst.UserError, match="holds no pairs"):
         raytst.train(toy_corpus, tmp_path / "run", method="seq2seq")
+
+
+@pytest.mark.parametrize(("rows", "warned"), [(500, True), (2500, False)])
+def test_a_small_corpus_is_pointed_to_the_method_that_suits_it(tmp_path, capsys, rows, warned):
+    file = write_table(tmp_path / "p.csv", [(f"go {i}", f"do go {i}") for i in range(rows)])
+    plan = Plan(Run(Location.of(tmp_path / "run")), "samlm", settings_for("samlm", "fast", {}))
+    plan.check(open_corpus(file, pairs="rude,polite"))
+    assert ("suits them: --method seq2seq" in capsys.readouterr().err) == warned

@@ -178,3 +178,13 @@ def test_a_judge_near_chance_gets_a_warning(corpus, models, tmp_path, command):
             (tmp_path / f"{split}.{style}").write_text("".join(f"{row[0]}\n" for row in half))
     assert "near chance" in command("evaluate", tmp_path, models("samlm")).errors
     assert "near chance" not in command("evaluate", corpus, models("samlm")).errors
+
+
+@pytest.mark.parametrize(("every", "share"), [(1, 100), (2, 50)])
+def test_one_word_in_most_rewrites_is_a_collapse(toy_corpus, tmp_path, every, share):
+    lines = (toy_corpus / "test.negative").read_text().splitlines()
+    outputs = [f"{line} {'Quite' if i % every else 'Superb'}\n" for i, line in enumerate(lines)]
+    (tmp_path / "out.negative").write_text("".join(outputs))
+    (row,) = raytst.evaluate(toy_corpus, tmp_path / "out", source="negative")
+    assert row["same_word"] == pytest.approx(share, abs=2)
+    assert any("the same word" in warning for warning in row["warnings"]) == (share == 100)

@@ -69,6 +69,7 @@ def test_what_release_1_did_not_store_is_filled_in_as_it_always_was(frozen, meth
 
 
 @pytest.mark.usefixtures("private_ray")
+@pytest.mark.slow
 @pytest.mark.parametrize("method", probes.METHODS)
 def test_an_interrupted_run_ends_as_the_unbroken_one_did(frozen, record, method, tmp_path):
     run = shutil.copytree(frozen / f"{method}-interrupted", tmp_path / "run")
@@ -84,6 +85,7 @@ def test_an_interrupted_run_ends_as_the_unbroken_one_did(frozen, record, method,
 
 
 @pytest.mark.usefixtures("private_ray")
+@pytest.mark.slow
 def test_a_sweep_resumes_with_the_flags_that_started_it(frozen, record, tmp_path):
     run = shutil.copytree(frozen / "sweep-interrupted", tmp_path / "run")
     options = {"methods": "samlm", "trials": 2, "settings": record["settings"]["samlm"]}

@@ -19,7 +19,7 @@ def read(files: Mapping[str, bytes]) -> pa.Table:
 
 
 def kept(new: pa.Table, earlier: pa.Table, count: int) -> dict[str, bytes]:
-    """The new pairs take the room that the earlier leave, and at most half of it if those need it."""
+    """The new pairs get half of the room, and any that the earlier do not need."""
     ours = _sample(new, max(count // 2, count - len(earlier)))
     rows = pa.concat_tables([ours, _sample(earlier, count - len(ours))]).to_pylist()
     return {FILE: json.dumps(rows, separators=(",", ":")).encode()} if rows else {}

@@ -30,6 +30,7 @@ from raytst.training.examples import Examples
 S = TypeVar("S", bound=WordSettings)
 
 VOCABULARY = "vocabulary.json"
+_ENOUGH_ROWS = 3000  # to learn a language from nothing, for more than the plainest swaps
 
 
 class WordMethod(Method[S]):
@@ -129,6 +130,10 @@ class WordMethod(Method[S]):
         rule, inputs = partial(cls.style_mask, settings), cls.style_mask_settings(settings)
         masks = StyleMasks(helpers["marker"], cls.attribution(settings), rule, (cls.name, inputs))
         return {"tokens": tokens, **helpers, "masks": masks}
+
+    @classmethod
+    def enough_rows(cls, settings: S) -> int:
+        return 0 if getattr(settings, "encoder", None) else _ENOUGH_ROWS
 
     @classmethod
     def untrained(cls, settings: S, store: Store) -> tuple[Self, Examples]:
