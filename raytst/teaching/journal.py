@@ -50,7 +50,7 @@ class Journal:
 
     def _digest(self) -> str:
         with self.table.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def answers(self, batch: int) -> dict[int, Answer]:
         """By their places in the batch."""

@@ -48,6 +48,7 @@ def test_torch_and_ctranslate2_agree(generator, rewriter, request):
     plain = raytst.load(generator, device="cpu")
     assert plain.transfer(SOURCES, "polite") == fast
     assert isinstance(rewriter._engine.model.search, search.Int8Search)
+    assert rewriter._engine.model.save() == plain._engine.model.save()
     assert isinstance(plain._engine.model.search, search.TorchSearch)
 
 

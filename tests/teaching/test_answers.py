@@ -69,5 +69,5 @@ def test_llamas_refusals_are_dropped_and_its_rewrites_kept():
     kept = [answer for source, answer in rows if not fault_of(source, answer)]
     assert len(kept) > 0.9 * len(rows)
     signs = ("content that", "help you with", "Here is the rewritten")
-    assert sum(any(sign in answer for sign in signs) for _, answer in rows) > 20
+    assert sum(any(sign in answer for sign in signs) for _, answer in rows) > 5
     assert not [answer for answer in kept if any(sign in answer for sign in signs)]

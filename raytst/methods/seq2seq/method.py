@@ -40,7 +40,7 @@ _GROWTH, _SLACK = 2, 16  # a rewrite may have so many times its prompt's pieces,
 class Seq2Seq(Method[Seq2SeqSettings]):
     name = "seq2seq"
     settings_type = Seq2SeqSettings
-    search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(0.5, 6)}
+    search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(1, 10)}
     needs_pairs = is_large = generates = True
 
     def __init__(

@@ -26,10 +26,10 @@ def kept(new: pa.Table, earlier: pa.Table, count: int) -> dict[str, bytes]:
 
 
 def mixed(new: pa.Table, earlier: pa.Table, epochs: float) -> pa.Table:
-    """One pass: the new pairs for their epochs, and as many of the earlier, none of them twice."""
+    """One pass: the new pairs for their epochs, and each of the earlier once."""
     count = math.ceil(epochs * len(new))
     order = np.resize(np.random.default_rng(0).permutation(len(new)), count)
-    return pa.concat_tables([new.take(order), _sample(earlier, count)])
+    return pa.concat_tables([new.take(order), earlier])
 
 
 def _sample(table: pa.Table, count: int) -> pa.Table:

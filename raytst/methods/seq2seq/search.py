@@ -1,5 +1,6 @@
 """Beam search: by CTranslate2 in int8 on a CPU, where it is installed, and else by torch."""
 
+import copy
 import importlib.util
 import tempfile
 from collections.abc import Callable, Mapping
@@ -78,7 +79,7 @@ class Int8Search:
         with unpacked(tokenizer_files) as folder, tempfile.TemporaryDirectory() as converted:
             network.config.save_pretrained(folder)
             converter = ctranslate2.converters.TransformersConverter(folder)
-            converter.load_model = lambda *_, **__: network
+            converter.load_model = lambda *_, **__: copy.deepcopy(network)  # it scales in place
             with loading("the generator") as transformers:
                 self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
                 converter.convert(converted, quantization="int8", force=True)

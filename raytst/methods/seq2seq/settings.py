@@ -13,7 +13,7 @@ class Seq2SeqSettings(Settings):
     lora: int | None = Field(None, ge=1, description="Train only adapters of this rank")
     rehearsal: int = Field(1000, ge=0, description="Pairs kept in the model, to go on from it")
     beams: int = Field(4, ge=1, le=32, description="Candidates searched for each sentence")
-    style_weight: float = Field(2.0, ge=0, description="Weight of the score in ranking them")
+    style_weight: float = Field(4.0, ge=0, description="Weight of the score in ranking them")
     learning_rate: float = Field(1e-4, gt=0, description="Peak learning rate")
     batch_size: int | None = Field(None, ge=1, description="Pairs a step, over all workers")
     dev_rows: int = Field(300, ge=2, description="Dev sentences scored to choose a checkpoint")
@@ -31,7 +31,7 @@ class Seq2SeqSettings(Settings):
         return self.epochs or scaled_epochs(pairs, at_100k=0.5, most=8)
 
     def batch_size_for(self, pairs: int) -> int:
-        return self.batch_size or (8 if pairs < 200 else 16 if pairs < 4000 else 32)
+        return self.batch_size or (8 if pairs < 200 else 16 if pairs < 1000 else 32)
 
     def dropout_for(self, pairs: int) -> float:
         """A run that sees most pairs once does not overfit, and is faster without."""
