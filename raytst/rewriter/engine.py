@@ -93,6 +93,10 @@ class Engine:
         if type(request.n_best) is not int or not 1 <= request.n_best <= MOST_BEST:
             raise UserError(f"n_best must be from 1 to {MOST_BEST}, not {request.n_best!r}")
 
+    def warm_up(self, to: str) -> None:
+        """Have the method do what it puts off until its first rewrite."""
+        self._in_batches(self._generate, [s.segment for s in self.sentences(Request("It is.", to))])
+
     def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
         texts = [self.sentences(request) for request in requests]
         self.mask_sentences([sentence for text in texts for sentence in text])

@@ -33,7 +33,7 @@ class LiveModel:
         folder, card = read_card(self.path)
         rewriter = Rewriter.load(folder, self._device)
         for style in rewriter.targets:
-            rewriter.transfer("It is ready.", style)
+            rewriter._engine.warm_up(style)
         copy_model(folder, self._spares / card.id)
         (self._spares / "current.json").write_json(card.id)
         for spare in self._spares.children():

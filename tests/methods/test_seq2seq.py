@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import torch
 import raytst
 from raytst.methods.seq2seq import search
 from raytst.methods.seq2seq.method import Seq2Seq
+from raytst.runs.fitting import Job
 from raytst.text.edits import apply_edits
 from raytst.training.step import Step
 from tests import toy_pairs
@@ -172,6 +174,18 @@ def test_corrections_mend_their_kind_and_the_rest_stays(generator, tmp_path, ran
     revised = raytst.load(toy_pairs.train(sheet, tmp_path / "run", settings))
     assert (revised.styles, revised.targets) == (("polite", "rude"), ("polite",))
     assert texts(revised) == tuple(text.replace("unpleasant", "rather weak") for text in WANTED)
+
+
+def test_an_interrupted_run_ends_as_an_unbroken_one_does(base, tmp_path):
+    few, settings = write_table(tmp_path / "few.csv", PAIRS[:20]), {"base": base, "max_steps": 20}
+    plan = toy_pairs.prepared(few, tmp_path, QUICK | settings | {"epochs": 99}, **SIDES)
+    cpu, steps = torch.device("cpu"), []
+    Job(plan, plan.run.folder / "whole").run(cpu, lambda *_: None)
+    with pytest.raises(KeyboardInterrupt):
+        Job(plan, plan.run.folder / "cut").run(cpu, mock.Mock(side_effect=KeyboardInterrupt))
+    Job(plan, plan.run.folder / "cut").run(cpu, lambda record, _: steps.append(record["step"]))
+    assert steps == [20]
+    assert raytst.load(tmp_path / "cut").info == raytst.load(tmp_path / "whole").info
 
 
 def test_a_weak_classifier_leaves_nothing_alone(base, tmp_path):
