@@ -77,6 +77,7 @@ def is_loopback(address):
     return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_everything_and_resume_finishes(toy_corpus, tmp_path, start):
     run = tmp_path / "run"
     train = [BIN / "raytst", "train", toy_corpus, "--out", run, *flags(QUICK | {"epochs": 24})]

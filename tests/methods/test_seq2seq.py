@@ -50,7 +50,8 @@ def test_torch_and_ctranslate2_agree(generator, rewriter, request):
     plain = raytst.load(generator, device="cpu")
     assert plain.transfer(SOURCES, "polite") == fast
     assert isinstance(rewriter._engine.model.search, search.Int8Search)
-    assert rewriter._engine.model.save() == plain._engine.model.save()
+    converted, untouched = (r._engine.model.network.state_dict() for r in (rewriter, plain))
+    torch.testing.assert_close(converted, untouched, rtol=0, atol=0)
     assert isinstance(plain._engine.model.search, search.TorchSearch)
 
 

@@ -68,6 +68,6 @@ def test_llamas_refusals_are_dropped_and_its_rewrites_kept():
         rows = [(row["toxic"], cleaned(*row.values())) for row in csv.DictReader(file)]
     kept = [answer for source, answer in rows if not fault_of(source, answer)]
     assert len(kept) > 0.9 * len(rows)
-    signs = ("content that", "help you with", "Here is the rewritten")
+    signs = ("I cannot create", "I cannot generate", "help you with", "Here is the rewritten")
     assert sum(any(sign in answer for sign in signs) for _, answer in rows) > 5
     assert not [answer for answer in kept if any(sign in answer for sign in signs)]
