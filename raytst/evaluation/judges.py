@@ -43,18 +43,20 @@ class Judges:
     classifier: Classifier
     language_model: KneserNey
 
-    def encode(self, text: str, context: str = "") -> list[int]:
-        prefix = [*self.vocabulary.encode(words(context)), SEPARATOR] if context.strip() else []
-        return prefix + self.vocabulary.encode(words(text))
-
     def styles_of(self, texts: Sequence[str], contexts: Sequence[str]) -> list[str]:
-        rows = [self.encode(*pair) or [UNKNOWN] for pair in zip(texts, contexts, strict=True)]
+        rows = [
+            self.vocabulary.encode_text(*pair) or [UNKNOWN]
+            for pair in zip(texts, contexts, strict=True)
+        ]
         return [self.styles[index] for index in self.classifier.probabilities(rows).argmax(-1)]
 
     def surprise(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, 2]: each text's negative log-probability, and its number of tokens."""
         # UNKNOWN is common in training, and gibberish must not borrow its probability.
-        rows = [[MASK if id_ == UNKNOWN else id_ for id_ in self.encode(text)] for text in texts]
+        rows = [
+            [MASK if id_ == UNKNOWN else id_ for id_ in self.vocabulary.encode_text(text)]
+            for text in texts
+        ]
         nats = -self.language_model.log_probabilities(rows)
         return np.stack([nats, [len(row) + 1 for row in rows]], 1)
 

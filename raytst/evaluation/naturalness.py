@@ -41,7 +41,7 @@ class Naturalness:
 
     def __call__(self, outputs: Sequence[str]) -> np.ndarray:
         """The probability that a person wrote each output."""
-        rows = [self._judges.encode(output) for output in outputs]
+        rows = [self._judges.vocabulary.encode_text(output) for output in outputs]
         human = self._classifier.probabilities([row or [UNKNOWN] for row in rows])[:, 1]
         scores: np.ndarray = human.double().numpy() * [bool(row) for row in rows]
         return scores

@@ -46,7 +46,6 @@ def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> N
         facts = {
             "name": run.folder.name,
             "comparison": comparison,
-            "warnings": [(m["name"], each) for m in models for each in m["warnings"]],
             "corpus": run.manifest.get("corpus", ""),
             "models": sorted(models, key=lambda model: -model["dev"]["joint"]),
             "unfinished": plots.training(history) if history else None,

@@ -48,8 +48,8 @@ def apply_edits(source: str, edits: Sequence[Edit]) -> str:
 def edits_between(source: str, text: str) -> list[Edit]:
     """The edits, of whole words, that turn one text into another. Its kinds of space stay."""
     old, new = (regex.findall(r"\w+|\s+|.", each) for each in (source, text))
-    alike = ([" " if part.isspace() else part for part in parts] for parts in (old, new))
-    matcher = difflib.SequenceMatcher(None, next(alike), next(alike), autojunk=False)
+    ours, theirs = ([" " if part.isspace() else part for part in parts] for parts in (old, new))
+    matcher = difflib.SequenceMatcher(None, ours, theirs, autojunk=False)
     starts = [0, *itertools.accumulate(map(len, old))]
     return [
         Edit(starts[a], starts[b], "".join(new[c:d]))

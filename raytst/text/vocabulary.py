@@ -5,7 +5,7 @@ from functools import cached_property
 
 import regex
 
-from raytst.text.tokens import PLACEHOLDERS
+from raytst.text.tokens import PLACEHOLDERS, words
 
 # Special tokens are ids without a spelling, so no text can be mistaken for one.
 PAD, UNKNOWN, MASK, BEGIN, END, SEPARATOR = range(6)
@@ -33,6 +33,11 @@ class Vocabulary:
 
     def __contains__(self, word: str) -> bool:
         return word in self._ids
+
+    def encode_text(self, text: str, context: str = "") -> list[int]:
+        """As a classifier reads it: `context SEPARATOR text`, or only `text`."""
+        prefix = [*self.encode(words(context)), SEPARATOR] if context.strip() else []
+        return prefix + self.encode(words(text))
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, UNKNOWN) for word in words]

@@ -10,8 +10,7 @@ import safetensors.torch
 from torch import nn
 
 from raytst.networks.classifier import Classifier, ClassifierSpec
-from raytst.text.tokens import words
-from raytst.text.vocabulary import SEPARATOR, UNKNOWN, Vocabulary
+from raytst.text.vocabulary import UNKNOWN, Vocabulary
 from raytst.training.state import snapshot
 
 CARD, WEIGHTS = "classifier.json", "classifier.safetensors"
@@ -25,12 +24,8 @@ class Scorer(nn.Module):
 
     def probabilities(self, texts: Sequence[str], contexts: Sequence[str]) -> np.ndarray:
         """[texts, styles]."""
-        encode = self.vocabulary.encode
-        rows = [
-            ([*encode(words(context)), SEPARATOR] if context.strip() else [])
-            + (encode(words(text)) or [UNKNOWN])
-            for text, context in zip(texts, contexts, strict=True)
-        ]
+        pairs = zip(texts, contexts, strict=True)
+        rows = [self.vocabulary.encode_text(*pair) or [UNKNOWN] for pair in pairs]
         return self.classifier.probabilities(rows).numpy()
 
     def calibrate(
