@@ -135,7 +135,7 @@ def test_the_sweep_job_needs_no_arguments(run, machine):
     record = machine / "raytst/runs/sweep/trials/samlm-01/trial.json"
     wait_for(lambda: json.loads(record.read_text())["status"] != "running", 500)
     assert json.loads(record.read_text())["dev"]["joint"] > 20
-    assert "Searching samlm: 6 trials" in run("ray", "job", "logs", "plain")
+    assert "Searching samlm: 3 trials" in run("ray", "job", "logs", "plain")
     run("ray", "job", "stop", "plain")
 
 
