@@ -27,7 +27,7 @@ from raytst.methods.seq2seq.method import Seq2Seq
 from raytst.methods.seq2seq.search import TorchSearch
 from raytst.model_folder import load_model
 from raytst.rewriter import Rewriter
-from raytst.rewriter.engine import Request
+from raytst.rewriter.records import Request
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
 from raytst.storage import Location

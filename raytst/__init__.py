@@ -4,18 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from raytst.api import Trained, evaluate, inspect, load, pairs, sweep, train
+    from raytst.api import Trained, calibrate, evaluate, inspect, load, pairs, sweep, train
     from raytst.errors import RaytstError, UserError
-    from raytst.rewriter import Rewrite, Rewriter
+    from raytst.rewriter import Quality, Rewrite, Rewriter
     from raytst.text.edits import Edit
 
 __all__ = [
     "Edit",
+    "Quality",
     "RaytstError",
     "Rewrite",
     "Rewriter",
     "Trained",
     "UserError",
+    "calibrate",
     "evaluate",
     "inspect",
     "load",
@@ -28,6 +30,7 @@ _HOMES = {
     "Edit": "text.edits",
     "RaytstError": "errors",
     "UserError": "errors",
+    "Quality": "rewriter",
     "Rewrite": "rewriter",
     "Rewriter": "rewriter",
 }

@@ -55,6 +55,7 @@ def train(
     address: str | None = None,
     max_gpus: int | None = None,
     track: str | None = None,
+    quality: bool | None = None,
     text_column: str | None = None,
     style_column: str | None = None,
     context_column: str | None = None,
@@ -64,7 +65,10 @@ def train(
     pairs: Names | None = None,
     to: Names | None = None,
 ) -> Trained:
-    """Train a model on `corpus` into the run folder `out`, as `raytst train` does."""
+    """Train a model on `corpus` into the run folder `out`, as `raytst train` does.
+
+    `quality` gives it the quality estimate, and chooses its checkpoint by that. seq2seq implies it.
+    """
     from raytst.cluster import pipeline
     from raytst.cluster.resources import Placement
     from raytst.corpus.lengths import implied_by
@@ -80,7 +84,7 @@ def train(
         method, preset, config, given, implied_by(opened), started, opened.paired
     )
     placement = Placement(address, workers, max_gpus)
-    pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track)
+    pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track, quality)
     return _trained(run.folder)
 
 
@@ -101,6 +105,7 @@ def sweep(
     address: str | None = None,
     max_gpus: int | None = None,
     track: str | None = None,
+    quality: bool | None = None,
     text_column: str | None = None,
     style_column: str | None = None,
     context_column: str | None = None,
@@ -136,7 +141,8 @@ def sweep(
     from raytst.cluster.resources import Placement
 
     placement = Placement(address, workers, max_gpus)
-    return _trained(run.folder, tune.sweep(opened, run, search, clock, placement, resume, track))
+    ranked = tune.sweep(opened, run, search, clock, placement, resume, track, quality)
+    return _trained(run.folder, ranked)
 
 
 def pairs(
@@ -181,6 +187,30 @@ def pairs(
     return lesson.write()
 
 
+def calibrate(
+    model: PathLike,
+    ratings: PathLike | None = None,
+    *,
+    out: PathLike,
+    corpus: CorpusLike = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Copy `model` to `out`, with a quality estimate from `corpus`, fitted to `ratings`, or both.
+
+    Returns its `path` and `dev` scores, and with ratings, the agreement `before` and `after`.
+    It takes `train`'s arguments from `text_column` on.
+    """
+    from raytst.files.ratings import Sheet
+    from raytst.model_folder import read_card
+    from raytst.runs import calibrating
+
+    styles, sheet = read_card(Location.of(model))[1].styles, None
+    opened = None if corpus is None else open_corpus(corpus, **reading)
+    if ratings is not None:
+        sheet = Sheet(Location.of(ratings), options_of(**({} if opened else reading)), styles)
+    return calibrating.calibrate(Location.of(model), sheet, opened, Location.of(out))
+
+
 def evaluate(
     corpus: CorpusLike,
     *systems: PathLike | Sequence[PathLike],
@@ -193,6 +223,7 @@ def evaluate(
     to: str | None = None,
     strength: float | None = None,
     baselines: bool = False,
+    quality: bool = False,
     text_column: str | None = None,
     style_column: str | None = None,
     context_column: str | None = None,
@@ -218,6 +249,7 @@ def evaluate(
         source,
         to,
         strength,
+        quality,
     )
     opened = open_corpus(
         corpus, text_column, style_column, context_column, styles, encoding, separator, pairs

@@ -1,6 +1,7 @@
-"""The model folder: a card, and the method's own files. Nothing in it is ever unpickled."""
+"""The model folder: a card, the method's files, and its judges'. Nothing in it is unpickled."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import safetensors
@@ -8,7 +9,7 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 
 from raytst.errors import UserError, check_version, damaged
 from raytst.methods import method_named
-from raytst.methods.base import Method
+from raytst.methods.base import QUALITY, Method
 from raytst.storage import Location, digest
 
 FORMAT_VERSION = 1
@@ -27,34 +28,44 @@ class Card(BaseModel):
     sha256: dict[Annotated[str, StringConstraints(pattern=_FILE_NAME)], str]
     targets: list[str] | None = None  # the styles that it writes, if not all
 
+    @property
+    def has_quality(self) -> bool:
+        return any(name.startswith(QUALITY) for name in self.sha256)
 
-def save_model(model: Method[Any], dev: dict[str, float], folder: Location) -> Card:
-    files = model.save()
-    sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    settings = model.settings.model_dump()
+
+def save_model(
+    model: Method[Any], dev: dict[str, float], folder: Location, quality: Mapping[str, bytes] = {}
+) -> Card:
+    """`quality` holds an estimator's files."""
     card = Card(
         format_version=FORMAT_VERSION,
-        id=_id_of(model.name, sums, settings, list(model.styles), model.targets),
+        id="",
         method=model.name,
         styles=list(model.styles),
         seed=model.settings.seed,
-        settings=settings,
+        settings=model.settings.model_dump(),
         dev=dev,
-        sha256=sums,
+        sha256={},
         targets=model.targets,
     )
+    return save_files(card, model.save(), quality, folder)
+
+
+def save_files(
+    card: Card, own: dict[str, bytes], quality: Mapping[str, bytes], folder: Location
+) -> Card:
+    """The card gets the files' checksums, and the id that follows from them."""
+    files = own | {QUALITY + name: data for name, data in quality.items()}
+    sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    card = card.model_copy(update={"sha256": sums})
+    card.id = _id_of(card)
     _write(folder, files | {CARD: card.model_dump_json(indent=1).encode()})
     return card
 
 
-def _id_of(
-    method: str,
-    sums: dict[str, str],
-    settings: dict[str, Any],
-    styles: list[str],
-    targets: list[str] | None,
-) -> str:
-    return f"{method}-{digest(sums, settings, styles, *([targets] if targets else []))}"
+def _id_of(card: Card) -> str:
+    targets = [card.targets] if card.targets else []
+    return f"{card.method}-{digest(card.sha256, card.settings, card.styles, *targets)}"
 
 
 def copy_model(source: Location, folder: Location) -> None:
@@ -89,21 +100,28 @@ def read_card(path: Location) -> tuple[Location, Card]:
         raise damaged(folder, f"{CARD} lacks a valid {error.errors()[0]['loc'][0]!r}") from None
 
 
-def load_model(path: Location) -> tuple[Method[Any], Card]:
-    folder, card = read_card(path)
+def read_files(folder: Location, card: Card, quality: bool = False) -> dict[str, bytes]:
+    """The method's files, or else the estimator's."""
     files = {}
     for name, checksum in card.sha256.items():
         if not (folder / name).exists():
             raise damaged(folder, f"{name} is missing")
-        files[name] = (folder / name).read_bytes()
-        if hashlib.sha256(files[name]).hexdigest() != checksum:
-            raise damaged(folder, f"{name} does not match its checksum")
+        if name.startswith(QUALITY) == quality:
+            files[name.removeprefix(QUALITY)] = data = (folder / name).read_bytes()
+            if hashlib.sha256(data).hexdigest() != checksum:
+                raise damaged(folder, f"{name} does not match its checksum")
+    return files
+
+
+def load_model(path: Location) -> tuple[Method[Any], Card]:
+    folder, card = read_card(path)
+    files = read_files(folder, card)
     try:
         method = method_named(card.method)
         settings = method.settings_type.stored(card.settings)
     except UserError as error:
         raise UserError(f"{folder / CARD}: {error}. A newer raytst may have written it.") from None
-    if card.id != _id_of(card.method, card.sha256, card.settings, card.styles, card.targets):
+    if card.id != _id_of(card):
         raise damaged(folder, f"the styles or settings in {CARD} are not those of its weights")
     try:
         model = method.load(settings, card.styles, files)

@@ -112,6 +112,20 @@ class Location:
         with self.staged() as file:
             file.write_bytes(data)
 
+    def read_files(self) -> dict[str, bytes]:
+        """All the files of this folder and those inside it, by their paths from here."""
+        files = {}
+        for child in self.children():
+            if child.is_folder():
+                files |= {f"{child.name}/{name}": data for name, data in child.read_files().items()}
+            else:
+                files[child.name] = child.read_bytes()
+        return files
+
+    def write_files(self, files: dict[str, bytes]) -> None:
+        for name, data in files.items():
+            (self / name).write_bytes(data)
+
     def write_json(self, value: object) -> None:
         self.write_bytes(json.dumps(value, indent=1).encode() + b"\n")
 

@@ -1,15 +1,17 @@
 import json
 import os
 import shutil
+from unittest import mock
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+import raytst
 from raytst import cli
 from raytst.model_folder import save_model
 from raytst.storage import Location
-from tests import toy_pairs, toys
+from tests import toy_judges, toy_pairs, toys
 
 settings.register_profile(
     "seeded",
@@ -26,7 +28,7 @@ torch.set_num_threads(1)
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
     os.environ["RAYTST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    for name in ("RAY_ADDRESS", "RAYTST_API_KEY"):
+    for name in ("RAY_ADDRESS", "RAYTST_API_KEY", "RAYTST_JUDGES"):
         os.environ.pop(name, None)
 
 
@@ -68,6 +70,25 @@ def generator(base, pairs, tmp_path_factory):
     """The folder of a toy seq2seq run, from rude to polite."""
     out, settings = tmp_path_factory.mktemp("generator"), toy_pairs.QUICK | {"base": base}
     return toy_pairs.train(pairs, out, settings, pairs="rude,polite", to="polite")
+
+
+@pytest.fixture(scope="session")
+def judges_folder(tmp_path_factory):
+    return toy_judges.write_judges(tmp_path_factory.mktemp("judges"))
+
+
+@pytest.fixture
+def tiny_judges(judges_folder, monkeypatch):
+    monkeypatch.setenv("RAYTST_JUDGES", str(judges_folder))
+
+
+@pytest.fixture(scope="session")
+def judged(models, toy_corpus, judges_folder, tmp_path_factory):
+    """The folder of the toy SA-MLM, with an estimate by tiny judges."""
+    out = tmp_path_factory.mktemp("judged") / "model"
+    with mock.patch.dict(os.environ, RAYTST_JUDGES=str(judges_folder)):
+        raytst.calibrate(models("samlm"), corpus=toy_corpus, out=out)
+    return out
 
 
 @pytest.fixture

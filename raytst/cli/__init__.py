@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from raytst.cli import data, results, rewriting, training
+from raytst.cli import data, quality, results, rewriting, training
 from raytst.errors import RaytstError, UserError, full_disk_named
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ for command in (
     rewriting.transfer,
     rewriting.mask,
     rewriting.serve,
+    quality.assess,
+    quality.calibrate,
     results.evaluate,
     results.report,
     results.masking,

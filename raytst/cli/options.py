@@ -34,6 +34,7 @@ Targets = Annotated[
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as cp1250. Default: guessed.")]
 Separator = Annotated[str | None, Option(metavar="CHAR|tab", help="Of cells. Default: found.")]
 Out = Annotated[str, Option(metavar="RUN", help="The run folder to write: a path or a URI.")]
+Output = Annotated[str | None, Option(metavar="FILE", help="Its ending chooses the format.")]
 Address = Annotated[
     str | None,
     Option(metavar="HOST:PORT", help="The Ray cluster. Default: RAY_ADDRESS, or a private one."),

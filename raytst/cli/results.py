@@ -50,6 +50,9 @@ def evaluate(
     source: o.From = None,
     to: o.To = None,
     strength: o.Strength = None,
+    quality: Annotated[
+        bool, Option("--quality", help="Have models rank their candidates by quality.")
+    ] = False,
     baselines: Annotated[
         bool, Option("--baselines", help="With --json, add the copy and human rows.")
     ] = False,
@@ -76,6 +79,7 @@ def evaluate(
         source=source,
         to=to,
         strength=strength,
+        quality=quality,
         baselines=baselines or not as_json,
         **o.reading(locals()),
     )
@@ -103,11 +107,23 @@ def print_scores(rows: Sequence[dict[str, Any]], details: bool = False) -> None:
         console().print(table(["system", *names], cells), "")
 
     first = rows[0]
-    show(_MAIN, shown)
+    main = ("usable", *_MAIN) if "usable" in first else _MAIN
+    show(main, shown)
+    if "usable" in first:
+        print("usable is an estimate of the share that a reader would accept, and no rating.\n")
     if details:
+        if "usable" in first:
+            print(printable(f"What min_quality would make of {first['system']}, by that estimate:"))
+            bars = (
+                [*point.values(), "#" * round(point["usable"] / 4)]
+                for point in first["withholding"]
+            )
+            console().print(
+                table(["min_quality", "% withheld", "% usable of the rest", ""], bars), ""
+            )
         show(list(first["directions"]), lambda row, name: row["directions"][name])
         show(_LOSSES, lambda row, name: cell(row[name]))
-        extras = [n for n, v in first.items() if isinstance(v, float) and n not in _MAIN + _LOSSES]
+        extras = [n for n, v in first.items() if isinstance(v, float) and n not in main + _LOSSES]
         for start in range(0, len(extras), 6):
             show(extras[start : start + 6], lambda row, name: f"{row[name]:.3f}")
     print("± is half the 95% bootstrap interval; * differs from the first row (paired, p < 0.05).")

@@ -21,9 +21,7 @@ def transfer(
     to: Annotated[str, Option(metavar="STYLE", help="The style to rewrite into.")],
     texts: Texts = None,
     input_: Input = None,
-    output: Annotated[
-        str | None, Option(metavar="FILE", help="Its ending chooses the format.")
-    ] = None,
+    output: o.Output = None,
     as_json: o.Json = False,
     strength: o.Strength = None,
     keep: Annotated[
@@ -32,6 +30,12 @@ def transfer(
     n_best: Annotated[
         int, Option(metavar="N", help="With --json, add the next best rewrites as alternatives.")
     ] = 1,
+    quality: Annotated[
+        bool, Option("--quality", help="Estimate whether each is usable, and rank by that.")
+    ] = False,
+    min_quality: Annotated[
+        float | None, Option(metavar="0..1", help="Withhold rewrites less likely to be usable.")
+    ] = None,
     context: Context = "",
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Run on this many Ray Data actors.")
@@ -45,23 +49,24 @@ def transfer(
     """Rewrite text into a style."""
     from raytst import api
     from raytst.files.inputs import open_input
-    from raytst.files.transfer import Task, check_output, rewrite_here, write_results
+    from raytst.files.outputs import check_output
+    from raytst.files.transfer import Task, rewrite_here, write_results
     from raytst.storage import Location
 
     if n_best > 1 and not as_json:
         raise UserError("plain output has one rewrite for each input. Add --json to --n-best.")
-    task = Task(Location.of(model), to, strength, keep or (), n_best)
+    task = Task(Location.of(model), to, strength, keep or (), n_best, quality, min_quality)
     source = open_input(texts, input_, api.options_of(**o.reading(locals())), context)
     file = Location.of(output) if output else None
-    check_output(source, file, as_json)
+    check_output(source.file, file, as_json)
     rewriter = task.load("cpu" if workers else None)
     if workers:
         from raytst.cluster.transfer import rewrite_on_ray
 
         with rewrite_on_ray(task, source, file, workers, address) as results:
-            write_results(source, results, file, as_json)
+            write_results(task, source, results, file, as_json)
     else:
-        write_results(source, rewrite_here(task, rewriter, source), file, as_json)
+        write_results(task, source, rewrite_here(task, rewriter, source), file, as_json)
 
 
 def mask(

@@ -23,6 +23,10 @@ MaxGpus = Annotated[
     Option(min=0, metavar="N", help="The GPUs to plan for, where a cluster does not say. 0: none."),
 ]
 Track = Annotated[str | None, Option(metavar="mlflow", help="Also log to MLFLOW_TRACKING_URI.")]
+Quality = Annotated[
+    bool | None,
+    Option(help="Learn which rewrites are usable, and choose by that. seq2seq implies it."),
+]
 
 DEMO_SETTINGS = {"budget": 0.3, "batch_size": 64, "learning_rate": 3e-3, "dropout": 0}
 _DEMO_TEXTS = {
@@ -95,6 +99,7 @@ def train(
     address: o.Address = None,
     max_gpus: MaxGpus = None,
     track: Track = None,
+    quality: Quality = None,
     text_column: o.TextColumn = None,
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
@@ -120,6 +125,7 @@ def train(
         address=address,
         max_gpus=max_gpus,
         track=track,
+        quality=quality,
         to=to,
         **o.reading(locals()),
     )
@@ -152,6 +158,7 @@ def sweep(
     address: o.Address = None,
     max_gpus: MaxGpus = None,
     track: Track = None,
+    quality: Quality = None,
     text_column: o.TextColumn = None,
     style_column: o.StyleColumn = None,
     context_column: o.ContextColumn = None,
@@ -184,6 +191,7 @@ def sweep(
         address=address,
         max_gpus=max_gpus,
         track=track,
+        quality=quality,
         to=to,
         **o.reading(locals()),
     )
@@ -192,8 +200,8 @@ def sweep(
     for name in dict.fromkeys(trial["method"] for trial in trained.trials):
         best = next(trial for trial in trained.trials if trial["method"] == name)
         if best["dev"]:
-            joint = best["dev"]["joint"]
-            print(f"Best {name} trial: {best['name']}, dev joint {joint:.1f}, {changes(best)}")
+            score = f"{run.objective} {best['dev'][run.objective]:.1f}"
+            print(f"Best {name} trial: {best['name']}, dev {score}, {changes(best)}")
     print("\nThe winner on the test split:\n")
     print_scores(run.scores.read_json())
     print(printable(f"\nAll trials: {run.folder / TRIALS}\nIts settings: {run.folder / BEST}"))
@@ -225,6 +233,26 @@ def _print_trained(trained: "Trained") -> None:
     scores = ", ".join(f"{name} {trained.dev[name]:.1f}" for name in shown if name in trained.dev)
     print(printable(f"Model: {trained.path.partition('?')[0]}/model ({trained.method})"))
     print(f"On dev: {scores}")
+    if "usable" in trained.dev:
+        _print_usable(trained)
+    else:
+        print(
+            "These do not say how many rewrites are usable. For an estimate of that, train with "
+            "--quality, or run: raytst calibrate MODEL --corpus CORPUS --out NEW_MODEL"
+        )
+
+
+def _print_usable(trained: "Trained") -> None:
+    from raytst.console import console, table
+    from raytst.runs.folder import Run
+    from raytst.runs.samples import random_rewrites
+    from raytst.storage import Location
+
+    print(f"An estimated {trained.dev['usable']:.0f}% of its dev rewrites are usable.")
+    if rewrites := random_rewrites(Run(Location.of(trained)), 5):
+        print("Picked at random, with the chance that each is usable:\n")
+        rows = ([r.to, r.source, r.text, r.quality and r.quality.usable] for r in rewrites)
+        console().print(table(["to", "source", "rewrite", "usable"], rows))
 
 
 def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> None:

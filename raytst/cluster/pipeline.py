@@ -22,7 +22,8 @@ from raytst.methods.settings import Settings
 from raytst.model_folder import copy_model, is_model, read_card
 from raytst.runs.fitting import Job
 from raytst.runs.folder import STUDY, Run
-from raytst.runs.plan import Plan
+from raytst.runs.objective import choose_objective
+from raytst.runs.plan import PRETRAINED_ADVICE, Plan
 from raytst.stages.base import ROWS
 from raytst.stages.shards import write_rows
 
@@ -53,6 +54,13 @@ def working_on(
             yield capacity, capacity.workers(placement.workers, large)
 
 
+def with_objective(
+    request: dict[str, Any], quality: bool | None, corpus: Corpus, run: Run, resume: bool
+) -> dict[str, Any]:
+    started = run.request if resume else {}
+    return request | {"objective": choose_objective(quality, request["methods"], corpus, started)}
+
+
 def train(
     corpus: Corpus,
     run: Run,
@@ -60,6 +68,7 @@ def train(
     placement: Placement,
     resume: bool = False,
     track: str | None = None,
+    quality: bool | None = None,
 ) -> None:
     """Train each named method and settings.
 
@@ -78,10 +87,11 @@ def train(
     for job in jobs.values():
         job.plan.check(corpus)
     tracker = Tracker(run, track)
+    request = with_objective(request, quality, corpus, run, resume)
     with working_on(run, corpus, request, resume, placement) as (capacity, workers):
         train_jobs(jobs, capacity, workers, tracker)
         if not is_model(run.model):
-            best = max(jobs.values(), key=lambda job: read_card(job.model)[1].dev["joint"])
+            best = max(jobs.values(), key=lambda job: read_card(job.model)[1].dev[run.objective])
             copy_model(best.model, run.model)
     advise(run)
 
@@ -114,10 +124,13 @@ def study_masking(
 
 
 def advise(run: Run) -> None:
-    for problem in collapses(read_card(run.model)[1].dev):
+    card = read_card(run.model)[1]
+    for problem in collapses(card.dev):
         warn(
             f"the model {problem} on dev. Add training rows, check with `raytst inspect` that "
             "the styles differ in their words, or train longer with --set budget=3."
+            + f" {PRETRAINED_ADVICE}"
+            * (not method_named(card.method).generates)
         )
 
 

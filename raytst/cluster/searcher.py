@@ -35,7 +35,7 @@ class LedgerSearch(OptunaSearch):
         self._first = names[0]
         super().__init__(
             {name: _distribution(dimension) for name, dimension in space.dimensions.items()},
-            metric="joint",
+            metric=ledger.run.objective,
             mode="max",
             # The seed moves on, or a resumed sweep would draw its first values again.
             sampler=optuna.samplers.TPESampler(
@@ -74,8 +74,8 @@ class LedgerSearch(OptunaSearch):
             self._learn(self._ours[trial_id], result)
 
     def _learn(self, values: dict[str, Any], scores: dict[str, Any]) -> None:
-        if "joint" in scores and self._searched.holds(values):
-            self.add_evaluated_point(values, scores["joint"])
+        if self.metric in scores and self._searched.holds(values):
+            self.add_evaluated_point(values, scores[self.metric])
 
     def save(self, checkpoint_path: str) -> None:
         """The ledger is the checkpoint."""
@@ -97,7 +97,7 @@ class GentleAsha(ASHAScheduler):
     """
 
     def __init__(self, ledger: Ledger) -> None:
-        super().__init__("checks", "joint", "max", reduction_factor=2)
+        super().__init__("checks", ledger.run.objective, "max", reduction_factor=2)
         self._ledger = ledger
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:

@@ -17,7 +17,7 @@ from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import connect
 from raytst.files.inputs import Input, Record
 from raytst.files.transfer import Results, Task
-from raytst.rewriter import Rewrite
+from raytst.rewriter import Quality, Rewrite
 from raytst.stages.shards import write_shard
 from raytst.storage import Location
 from raytst.text.edits import Edit
@@ -79,6 +79,7 @@ def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) ->
 
 def _rewrite(values: dict[str, Any]) -> Rewrite:
     values["edits"] = [Edit(**edit) for edit in values["edits"]]
+    values["quality"] = values["quality"] and Quality(**values["quality"])
     if "alternatives" in values:
         values["alternatives"] = [_rewrite(other) for other in values["alternatives"]]
     return Rewrite(**values)

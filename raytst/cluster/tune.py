@@ -16,7 +16,7 @@ from rich.live import Live
 
 from raytst.cluster.failures import log_failure, one_line, root_cause
 from raytst.cluster.nodes import bring_up
-from raytst.cluster.pipeline import advise, train_jobs, working_on
+from raytst.cluster.pipeline import advise, train_jobs, with_objective, working_on
 from raytst.cluster.resources import ON_HEAD, Capacity, Placement
 from raytst.cluster.runtime import changed
 from raytst.cluster.searcher import GentleAsha, LedgerSearch, Recorder
@@ -52,13 +52,15 @@ def sweep(
     placement: Placement,
     resume: bool,
     track: str | None,
+    quality: bool | None = None,
 ) -> list[Trial]:
     ledger = Ledger(run)
     plans = [Plan(run, space.method, space.base) for space in search.spaces]
     for plan in plans:
         plan.check(corpus)
     tracker = Tracker(run, track)
-    with working_on(run, corpus, search.request(), resume, placement) as (capacity, workers):
+    request = with_objective(search.request(), quality, corpus, run, resume)
+    with working_on(run, corpus, request, resume, placement) as (capacity, workers):
         if not is_model(run.model):
             prepare([plan.stages for plan in plans], run.store, capacity)
             if clock.end < math.inf:
@@ -153,7 +155,8 @@ def _live(ledger: Ledger) -> Iterator[Callable[[Trial], None]]:
         if sys.stderr.isatty():
             live.update(leaderboard(ledger.trials()), refresh=True)
         else:
-            score = f"joint {trial['dev']['joint']:.1f}" if trial["dev"] else trial["error"]
+            name = ledger.run.objective
+            score = f"{name} {trial['dev'][name]:.1f}" if trial["dev"] else trial["error"]
             note(f"{trial['name']} {trial['status']}: {score or changes(trial)}")
 
     with live if sys.stderr.isatty() else contextlib.nullcontext():

@@ -39,7 +39,7 @@ def pair_source(table: Table, options: Options, split: str) -> Source:
     def rows() -> Iterator[Row | str]:
         yield from ["title above the header"] * table.title_rows
         for line, raw in table.rows():
-            cells = _cells(table, line, raw)
+            cells = cells_of(table, line, raw)
             if isinstance(cells, str):
                 yield cells
                 continue
@@ -60,7 +60,7 @@ def pair_source(table: Table, options: Options, split: str) -> Source:
     return Source(str(table.file), describe(table, facts), rows, used=frozenset(names), paired=True)
 
 
-def _cells(table: Table, line: int, raw: list[Any]) -> list[str] | str:
+def cells_of(table: Table, line: int, raw: list[Any]) -> list[str] | str:
     """Either side may hold a stray delimiter, so extra cells cannot be put back."""
     width = len(table.columns)
     cells = text_cells(table, line, raw + [None] * (width - len(raw)))

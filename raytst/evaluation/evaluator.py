@@ -25,7 +25,11 @@ from raytst.evaluation.scores import (
     totals,
     variety,
 )
+from raytst.evaluation.usable import chances, withholding
+from raytst.model_folder import read_card
+from raytst.quality.estimator import Estimator
 from raytst.storage import Location, PathLike
+from raytst.training.precision import best_device
 
 EXTRAS = ("naturalness", "overlap", "meteor", "embedding", "bertscore")
 COPY, HUMAN = "(copy the input)", "(human reference)"
@@ -43,6 +47,7 @@ class Protocol:
     source: str | None = None
     to: str | None = None
     strength: float | None = None
+    quality: bool = False  # whether models rank their candidates by it
 
 
 def evaluate(
@@ -57,7 +62,9 @@ def evaluate(
     systems = [System(path, corpus, protocol.to) for path in paths]
     data = JudgeData(corpus)
     items = test_items(corpus, data.styles, protocol.source, protocol.to, systems)
-    entries = [(s.name, items, s.outputs(items, protocol.strength)) for s in systems]
+    entries = [
+        (s.name, items, s.outputs(items, protocol.strength, protocol.quality)) for s in systems
+    ]
     if baselines:
         entries.append((COPY, items, [item.text for item in items]))
     fewest = min(len(item.references) for item in items)
@@ -67,6 +74,10 @@ def evaluate(
 
     evaluator = Evaluator(corpus, data, protocol)
     evaluator.signature |= {"sentences": len(items), "references": fewest}
+    targets = {item.target for item in items}
+    if judging := next((s for s in systems if s.has_quality and targets <= {*s.styles}), None):
+        evaluator.estimator = Estimator.of_model(*read_card(judging.location), best_device())
+        evaluator.signature["usable"] = f"estimated by {read_card(judging.location)[1].id}"
     rows: list[dict[str, Any]] = []
     first: dict[str, np.ndarray] = {}
     for name, sources, outputs in entries:
@@ -87,6 +98,7 @@ def evaluate(
 class Evaluator:
     def __init__(self, corpus: Corpus, data: JudgeData, protocol: Protocol) -> None:
         self.signature: dict[str, Any] = {"judge": protocol.judge}
+        self.estimator: Estimator | None = None
         self._measures: list[Callable[[Sequence[Item], list[str]], Statistics]] = []
         wanted = EXTRAS if "all" in protocol.metrics else protocol.metrics
         self._add_measures(wanted, protocol)
@@ -155,6 +167,8 @@ class Evaluator:
         alike = [plain(output) for output in outputs]
         for measure in self._measures:
             stats |= measure(items, alike)
+        if self.estimator:
+            stats["usable"] = chances(self.estimator, items, outputs)
         scores = totals(stats) | variety(items, outputs)
         if self._meteor:
             scores["meteor"] = self._meteor(alike, [plain(item.text) for item in items])
@@ -170,4 +184,6 @@ class Evaluator:
             name: np.percentile(values, [2.5, 97.5]).round(3).tolist()
             for name, values in samples.items()
         }
+        if self.estimator:
+            row["withholding"] = withholding(stats["usable"])
         return row, samples

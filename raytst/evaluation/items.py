@@ -103,13 +103,15 @@ def _read_reference(file: Location, items: list[Item]) -> list[str]:
 
 
 def rewrite_items(
-    rewriter: Rewriter, items: Sequence[Item], strength: float | None = None
+    rewriter: Rewriter, items: Sequence[Item], strength: float | None = None, quality: bool = False
 ) -> list[Rewrite]:
     found: dict[int, Rewrite] = {}
     for target in {item.target for item in items}:
         rows = [row for row, item in enumerate(items) if item.target == target]
         texts, contexts = [items[row].text for row in rows], [items[row].context for row in rows]
-        rewrites = rewriter.transfer(texts, target, context=contexts, strength=strength)
+        rewrites = rewriter.transfer(
+            texts, target, context=contexts, strength=strength, quality=quality
+        )
         found.update(zip(rows, rewrites, strict=True))
     return [found[row] for row in range(len(items))]
 
@@ -120,10 +122,12 @@ class System:
     def __init__(self, path: PathLike, corpus: Corpus, to: str | None) -> None:
         self.name, self.location = str(path), Location.of(path)
         self.is_model = is_model(self.location)
-        self.targets = corpus.styles
+        self.styles = self.targets = corpus.styles
+        self.has_quality = False
         if self.is_model:
             card = read_card(self.location)[1]
-            styles, self.targets = card.styles, card.targets or card.styles
+            self.styles = styles = card.styles
+            self.targets, self.has_quality = card.targets or styles, card.has_quality
             missing = [style for style in corpus.targets or corpus.styles if style not in styles]
             if missing and not {*(card.targets or ())} & {*corpus.styles}:
                 raise UserError(
@@ -143,9 +147,12 @@ class System:
     def _file(self, style: str) -> Location:
         return self.location.parent / f"{self.location.name}.{style}"
 
-    def outputs(self, items: Sequence[Item], strength: float | None = None) -> list[str]:
+    def outputs(
+        self, items: Sequence[Item], strength: float | None = None, quality: bool = False
+    ) -> list[str]:
         if self.is_model:
-            return [r.text for r in rewrite_items(Rewriter.load(self.location), items, strength)]
+            rewriter = Rewriter.load(self.location)
+            return [rewrite.text for rewrite in rewrite_items(rewriter, items, strength, quality)]
         outputs = []
         for style in dict.fromkeys(item.style for item in items):
             if not self._file(style).exists():

@@ -108,14 +108,21 @@ def totals(stats: Statistics, weights: np.ndarray | None = None) -> dict[str, fl
     return scores
 
 
+def _draws(size: int) -> Iterator[np.ndarray]:
+    """How often each bootstrap sample has each sentence. All systems get the same, and pair up."""
+    random = np.random.default_rng(0)
+    for _ in range(RESAMPLES):
+        yield np.bincount(random.integers(size, size=size), minlength=size).astype(float)
+
+
 def resampled(stats: Statistics) -> dict[str, np.ndarray]:
-    """Every score on bootstrap samples. All systems get the same samples, so they pair up."""
-    size, random = len(stats["accuracy"]), np.random.default_rng(0)
-    draws = (
-        np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES)
-    )
-    samples = [totals(stats, weights.astype(float)) for weights in draws]
+    """Every score on bootstrap samples."""
+    samples = [totals(stats, weights) for weights in _draws(len(stats["accuracy"]))]
     return {name: np.array([sample[name] for sample in samples]) for name in samples[0]}
+
+
+def resampled_means(values: np.ndarray) -> np.ndarray:
+    return np.array([weights @ values / len(values) for weights in _draws(len(values))])
 
 
 def paired_p_value(ours: np.ndarray, theirs: np.ndarray) -> float:

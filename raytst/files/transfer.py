@@ -1,24 +1,20 @@
 """Rewrite an Input, and write each row's result in its place."""
 
-import itertools
 import json
-import os
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import pyarrow as pa
-
-from raytst.console import note, printable
-from raytst.errors import UserError, full_disk_named
+from raytst.console import note
+from raytst.files.assess import FIGURES, figures
 from raytst.files.inputs import Input, Record
+from raytst.files.outputs import Lines, Rows, own_columns, unique_names, write_output
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location
-from raytst.tables import writing
-from raytst.tables.table import TABLE_KINDS, cell_text, kind_of
+from raytst.tables.table import TABLE_KINDS, kind_of
+
+_REVIEW = ("source", "rewrite", "to", "status", *FIGURES, "approved", "correction")
 
 Results = Iterable[tuple[Record, Rewrite]]
 
@@ -30,6 +26,8 @@ class Task:
     strength: float | None
     keep: Sequence[str]
     n_best: int = 1
+    quality: bool = False
+    min_quality: float | None = None
 
     def load(self, device: str | None = None) -> Rewriter:
         rewriter = Rewriter.load(self.model, device)
@@ -44,6 +42,8 @@ class Task:
             strength=self.strength,
             keep=self.keep,
             n_best=self.n_best,
+            quality=self.quality,
+            min_quality=self.min_quality,
         )
 
 
@@ -53,120 +53,55 @@ def rewrite_here(task: Task, rewriter: Rewriter, source: Input) -> Results:
         yield from zip(chunk, rewrites, strict=True)
 
 
-def check_output(source: Input, output: Location | None, as_json: bool) -> None:
-    if output is None:
-        return
-    if output.is_folder():
-        raise UserError(f"{output}: is a folder. Give --output the name of a file.")
-    if output == source.file or _same_file(output, source.file):
-        raise UserError(
-            f"{output}: is the input, which is never replaced. Choose another --output."
-        )
-    if output.name.lower().endswith((".zip", ".arrow")):
-        raise UserError(f"{output}: raytst does not write that format. Use .gz or .parquet.")
-    if as_json and kind_of(output) in ("csv", "tsv", "tab", "xlsx", "parquet"):
-        raise UserError(f"{output}: --json writes JSON Lines. Name the file .jsonl.")
-
-
-def _same_file(output: Location, source: Location | None) -> bool:
-    try:
-        read = os.stat(source.uri) if source else os.fstat(sys.stdin.fileno())
-        return os.path.samestat(os.stat(output.uri), read) and os.path.isfile(output.uri)
-    except (OSError, ValueError):
-        return False
-
-
-def write_results(source: Input, results: Results, output: Location | None, as_json: bool) -> None:
+def write_results(
+    task: Task, source: Input, results: Results, output: Location | None, as_json: bool
+) -> None:
     statuses: Counter[str] = Counter()
+    unjudged = "without an estimate, being empty, too long or not English"
 
     def counted() -> Iterator[tuple[Record, Rewrite]]:
         for record, rewrite in results:
             statuses[rewrite.status] += 1
+            if (task.quality or task.min_quality) and not rewrite.quality:
+                statuses[unjudged] += 1
             yield record, rewrite
 
-    writer = _Writer(source, counted(), kind_of(output) if output else "", as_json)
-    if output is None:
-        writer.to_stream(_Terminal() if sys.stdout.isatty() else _utf8_output())
-    elif not output.is_remote and os.path.exists(output.uri) and not os.path.isfile(output.uri):
-        with full_disk_named(output):  # a device or a pipe cannot be replaced
-            writer.to_file(Path(output.uri), packed=False)
+    content: Rows | Lines
+    if as_json:
+        content = Lines(json.dumps(rewrite.to_dict()) + "\n" for _, rewrite in counted())
+    elif source.table or (output and kind_of(output) in TABLE_KINDS):
+        content = (_review_sheet if task.quality else _table)(source, counted())
+    elif task.quality and not output:
+        content = Lines(f"{r.text}\t{_summary(r)}{record.ending}" for record, r in counted())
     else:
-        with output.staged() as draft:
-            writer.to_file(draft, packed=output.name.endswith(".gz"))
-    if output or statuses["failed"]:
+        content = Lines(rewrite.text + record.ending for record, rewrite in counted())
+    write_output(content, output)
+    if output or statuses.keys() - {"rewritten", "unchanged"}:
         note(", ".join(f"{count:,} {status}" for status, count in statuses.items()) or "no rows")
 
 
-class _Terminal:
-    def write(self, text: str) -> None:
-        print(printable(text.replace("\r\n", "\n")), end="", flush=True)
+def _summary(rewrite: Rewrite) -> str:
+    if not rewrite.quality:
+        return "(no estimate)"
+    return f"({', '.join(f'{name} {value:.2f}' for name, value in vars(rewrite.quality).items())})"
 
 
-def _utf8_output() -> IO[str]:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    return sys.stdout
+def _table(source: Input, results: Results) -> Rows:
+    columns = unique_names([*(own_columns(source.table) or ["text"]), "rewrite", "status"])
+    rows = ([*(record.cells or [record.text]), r.text, r.status] for record, r in results)
+    return Rows(rows, columns, source.table, header=not source.table or source.table.header)
 
 
-@dataclass
-class _Writer:
-    source: Input
-    results: Results
-    kind: str
-    as_json: bool
+def _review_sheet(source: Input, results: Results) -> Rows:
+    """Its own columns keep their names, so that it can be read back as pairs or as ratings.
 
-    def to_file(self, path: Path, packed: bool) -> None:
-        if self.kind == "xlsx":
-            writing.write_sheet(path, self._with_header())
-        elif self.kind == "parquet":
-            self._parquet(path)
-        else:
-            with writing.text_sink(path, packed) as sink:
-                self.to_stream(sink)
+    A withheld attempt stands in `rewrite`, since that is what a reviewer can judge.
+    """
 
-    def to_stream(self, sink: Any) -> None:
-        table, kind = self.source.table, self.kind
-        if self.as_json:
-            for _, rewrite in self.results:
-                sink.write(json.dumps(rewrite.to_dict()) + "\n")
-        elif not table and kind not in TABLE_KINDS:
-            for record, rewrite in self.results:
-                sink.write(rewrite.text + record.ending)
-        elif kind in ("jsonl", "ndjson", "json") or (
-            table and table.kind == "jsonl" and kind not in TABLE_KINDS
-        ):
-            writing.write_json_lines(sink, self._columns(), self._rows())
-        else:
-            own = table.delimiter if table else ""
-            delimiter = {"tsv": "\t", "tab": "\t", "csv": own.strip("\t@")}.get(kind, own)
-            writing.write_delimited(sink, self._with_header(), delimiter or ",")
+    def row(record: Record, rewrite: Rewrite) -> list[Any]:
+        shown = (rewrite.alternatives or [rewrite])[0] if rewrite.status == "withheld" else rewrite
+        texts = [rewrite.source, shown.text, rewrite.to, rewrite.status]
+        return [*record.cells, *texts, *figures(rewrite.quality), None, None]
 
-    def _columns(self) -> list[str]:
-        """The input's columns and the two new ones. A name that is taken gets a number."""
-        names: list[str] = []
-        table = self.source.table
-        own = table.columns[: len(table.columns) - table.nested] if table else ["text"]
-        for name in (*own, "rewrite", "status"):
-            options = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
-            names.append(next(option for option in options if option not in names))
-            if names[-1] != name:
-                note(f"There is already a column {name!r}, so the next is named {names[-1]!r}")
-        return names
-
-    def _rows(self) -> Iterator[list[Any]]:
-        for record, rewrite in self.results:
-            yield [*(record.cells or [record.text]), rewrite.text, rewrite.status]
-
-    def _with_header(self) -> Iterator[list[Any]]:
-        if not self.source.table or self.source.table.header:
-            yield self._columns()
-        yield from self._rows()
-
-    def _parquet(self, path: Path) -> None:
-        """Parquet keeps its column types. Other tables have none, and give strings."""
-        schema = self.source.table.schema if self.source.table else None
-        types = itertools.chain(schema.types if schema else (), itertools.repeat(pa.string()))
-        rows = self._rows()
-        if not schema:
-            rows = ([None if cell is None else cell_text(cell) for cell in row] for row in rows)
-        writing.write_parquet(path, pa.schema(zip(self._columns(), types, strict=False)), rows)
+    columns = unique_names(own_columns(source.table), _REVIEW)
+    return Rows((row(*result) for result in results), columns, source.table, FIGURES)

@@ -22,6 +22,7 @@ S = TypeVar("S", bound=Settings)
 
 DEFAULT_STRENGTH = 0.5
 WEIGHTS = "weights.safetensors"
+QUALITY = "quality/"  # the part of a model folder that is not the method's
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Segment:
     target: int  # among the model's styles
     strength: float
     count: int  # the most candidates that are wanted
+    varied: bool = False  # whether a greedy method too should give several
 
 
 class Candidate(NamedTuple):
@@ -51,6 +53,7 @@ class Method(nn.Module, ABC, Generic[S]):
     search_space: ClassVar[Mapping[str, Range]]
     paper: ClassVar[Mapping[str, Any] | None] = None  # how that preset differs from the defaults
     needs_pairs: ClassVar[bool] = False
+    implies_quality: ClassVar[bool] = False  # it needs downloads anyway
     is_large: ClassVar[bool] = False  # its gradients take longer to exchange than to compute
     generates: ClassVar[bool] = False  # it writes any word, and owes its style to no classifier
 

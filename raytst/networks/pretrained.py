@@ -3,7 +3,9 @@
 import contextlib
 import json
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -13,6 +15,7 @@ from torch.nn.functional import embedding_bag, pad
 
 from raytst.errors import UserError, import_extra
 from raytst.networks.batch import within
+from raytst.networks.tokenizer import bare_tokenizer
 from raytst.text.tokens import NUMBER, PLACEHOLDERS
 from raytst.text.vocabulary import SEPARATOR, SPECIALS, Vocabulary
 
@@ -43,6 +46,36 @@ def load_pretrained(name: str, head: str, kind: str = "model") -> tuple[Any, Any
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         model = getattr(transformers, head).from_pretrained(name, trust_remote_code=False)
     return tokenizer, model.float()
+
+
+def files_of(part: Any, prefix: str) -> dict[str, bytes]:
+    """What a network or a tokenizer saves, with `prefix` before each name."""
+    with tempfile.TemporaryDirectory() as folder:
+        part.save_pretrained(folder)
+        return {prefix + file.name: file.read_bytes() for file in sorted(Path(folder).iterdir())}
+
+
+@contextlib.contextmanager
+def unpacked(files: Mapping[str, bytes], prefix: str) -> Iterator[str]:
+    """transformers reads only folders, and a model may have come from an object store."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in files.items():
+            if name.startswith(prefix):
+                Path(folder, name.removeprefix(prefix)).write_bytes(data)
+        yield folder
+
+
+def open_packed(files: Mapping[str, bytes], prefix: str, head: str, dropout: float = 0.0) -> Any:
+    """The network that `files_of` saved, in float32."""
+    with unpacked(files, prefix) as folder, loading(prefix) as transformers:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        # Dropout inside attention and the feed-forward layers costs a CPU much, and adds little.
+        for key in [key for key in config.to_dict() if "dropout" in key]:
+            setattr(config, key, dropout if key in ("dropout", "dropout_rate") else 0.0)
+        network = getattr(transformers, head).from_pretrained(
+            folder, config=config, use_safetensors=True, attn_implementation="eager"
+        )
+    return network.float()
 
 
 def position_limit(model: Any) -> int:
@@ -94,10 +127,7 @@ class PretrainedEncoder(nn.Module):
         self.model.get_input_embeddings().requires_grad_(False)
         self.width: int = self.model.config.hidden_size
         self.first, self.separator, self.unknown = card["marks"]
-        tokenizers = import_extra("tokenizers", "pretrained")
-        self.tokenizer = tokenizers.Tokenizer.from_str(files[TOKENIZER].decode())
-        self.tokenizer.no_padding()
-        self.tokenizer.no_truncation()
+        self.tokenizer = bare_tokenizer(files[TOKENIZER].decode())
         self.vocabulary = vocabulary
         self.register_buffer("vectors", torch.zeros(len(vocabulary), self.pieces.size(1)))
 

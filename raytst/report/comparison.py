@@ -7,7 +7,8 @@ import numpy as np
 
 from raytst.errors import UserError, quoted
 from raytst.evaluation.items import rewrite_items
-from raytst.evaluation.scores import paired_p_value, resampled, statistics, totals
+from raytst.evaluation.scores import paired_p_value, resampled_means, statistics, totals
+from raytst.evaluation.usable import chances
 from raytst.rewriter import Rewriter
 from raytst.runs.plan import Plan
 
@@ -31,9 +32,13 @@ def compare(rewriters: Mapping[str, Rewriter], plans: Sequence[Plan]) -> dict[st
     judges = plan.judges()
     rewrites = {name: rewrite_items(rewriter, items) for name, rewriter in rewriters.items()}
     stats = {n: statistics(items, [r.text for r in found], judges) for n, found in rewrites.items()}
-    scores = {name: totals(each) for name, each in stats.items()}
-    joint = {name: resampled(each)["joint"] for name, each in stats.items()}
-    ranking = sorted(scores, key=lambda name: -scores[name]["joint"])
+    judging = (r for r in rewriters.values() if r.info["quality"])
+    if first := next(judging, None):
+        for name, found in rewrites.items():
+            stats[name]["usable"] = chances(first._engine.estimator, items, [r.text for r in found])
+    by, scores = "usable" if first else "joint", {n: totals(each) for n, each in stats.items()}
+    samples = {name: resampled_means(each[by]) for name, each in stats.items()}
+    ranking = sorted(scores, key=lambda name: -scores[name][by])
     different = [
         row for row in zip(*rewrites.values(), strict=True) if len({r.text for r in row}) > 1
     ]
@@ -42,8 +47,11 @@ def compare(rewriters: Mapping[str, Rewriter], plans: Sequence[Plan]) -> dict[st
         "sentences": len(items),
         "names": list(rewriters),
         "scores": {name: scores[name] for name in ranking},
-        "intervals": {n: np.percentile(v, [2.5, 97.5]).tolist() for n, v in joint.items()},
-        "leaders": [n for n in ranking if paired_p_value(joint[n], joint[ranking[0]]) >= _CHANCE],
+        "by": by,
+        "intervals": {n: np.percentile(v, [2.5, 97.5]).tolist() for n, v in samples.items()},
+        "leaders": [
+            n for n in ranking if paired_p_value(samples[n], samples[ranking[0]]) >= _CHANCE
+        ],
         "different": len(different),
         "samples": different[:_SAMPLES],
     }

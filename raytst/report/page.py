@@ -16,9 +16,10 @@ from raytst.errors import UserError
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.scores import collapses, quick_scores
 from raytst.methods.base import Method
-from raytst.model_folder import CARD, is_model, load_model
+from raytst.model_folder import CARD, is_model, read_card
 from raytst.report import plots
 from raytst.report.comparison import compare
+from raytst.report.usable import usable_share
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.runs.fitting import read_history
 from raytst.runs.folder import STUDY, Run
@@ -41,18 +42,19 @@ def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> N
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, not matplotlib
         models = [_describe(run, name, folder) for name, folder in folders.items()]
         curves = {model["name"]: model["curve"] for model in models if model["curve"]}
-        shares = dict(_importances(trials))
+        shares = dict(_importances(trials, run.objective))
         history = read_history(run.folder) if not models else []
         facts = {
             "name": run.folder.name,
+            "objective": run.objective,
             "comparison": comparison,
             "corpus": run.manifest.get("corpus", ""),
-            "models": sorted(models, key=lambda model: -model["dev"]["joint"]),
+            "models": sorted(models, key=lambda model: -model["dev"][run.objective]),
             "unfinished": plots.training(history) if history else None,
             "test": run.scores.read_json() if run.scores.exists() else [],
             "trade_off": plots.trade_off(curves, trials) if curves else None,
             "trials": trials,
-            "importances": plots.importances(shares) if shares else None,
+            "importances": plots.importances(shares, run.objective) if shares else None,
             "study": study,
             "study_plot": plots.masking(study) if study else None,
         }
@@ -69,9 +71,9 @@ def _comparison(
     places = {str(place): place for place in (run.folder, *others)} if others else named
     rewriters, plans = {}, []
     for name, place in places.items() if len(places) > 1 else ():
-        model, card = load_model(place)
-        rewriters[name] = Rewriter(model)
-        plan = Plan(Run(place) if others else run, card.method, model.settings)
+        rewriters[name] = rewriter = Rewriter.load(place, "cpu")
+        model = rewriter._engine.model
+        plan = Plan(Run(place) if others else run, model.name, model.settings)
         plans += [plan] if plan.can_be_judged else []
     return compare(rewriters, plans) if rewriters and (plans or others) else None
 
@@ -81,12 +83,13 @@ def _holds_model(folder: Location) -> bool:
 
 
 def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
-    model, card = load_model(folder)
-    rewriter, plan, history = (
-        Rewriter(model),
-        Plan(run, card.method, model.settings),
+    rewriter, card, history = (
+        Rewriter.load(folder, "cpu"),
+        read_card(folder)[1],
         read_history(folder),
     )
+    model = rewriter._engine.model
+    plan = Plan(run, card.method, model.settings)
     # A user may have deleted the stages, which hold the dev sentences and their judges.
     judges = plan.judges() if plan.can_be_judged else None
     items = plan.dev_items()[:_SENTENCES] if judges else []
@@ -101,6 +104,7 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
         "id": card.id,
         "dev": card.dev,
         "warnings": list(collapses(card.dev)) if "copies" in card.dev else [],
+        "usable": usable_share(rewriter, items) if card.has_quality and items else None,
         "curve": curve,
         "training": plots.training(history) if history else None,
         "samples": list(_samples(rewriter, list(dict.fromkeys(items))[:_SAMPLES])),
@@ -146,12 +150,12 @@ def _spaces(model: Method[Any], items: Sequence[Item]) -> str | None:
     return plots.spaces(spaces, targets) if spaces else None
 
 
-def _importances(trials: Sequence[Trial]) -> Iterator[tuple[str, dict[str, float]]]:
+def _importances(trials: Sequence[Trial], objective: str) -> Iterator[tuple[str, dict[str, float]]]:
     """Optuna's fANOVA, for each method with several settings and enough scored trials."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for method in dict.fromkeys(trial["method"] for trial in trials):
         scored = [trial for trial in trials if trial["method"] == method and trial["dev"]]
-        if len({trial["dev"]["joint"] for trial in scored}) < 3:
+        if len({trial["dev"][objective] for trial in scored}) < 3:
             continue
         seen = {key: [trial["values"][key] for trial in scored] for key in scored[0]["values"]}
         ranges: dict[str, Any] = {
@@ -162,7 +166,7 @@ def _importances(trials: Sequence[Trial]) -> Iterator[tuple[str, dict[str, float
         }
         study = optuna.create_study()
         study.add_trials(
-            optuna.create_trial(params=t["values"], distributions=ranges, value=t["dev"]["joint"])
+            optuna.create_trial(params=t["values"], distributions=ranges, value=t["dev"][objective])
             for t in scored
         )
         evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)

@@ -57,14 +57,25 @@ def trade_off(curves: Mapping[str, Rows], trials: Rows) -> str:
     return _image(figure)
 
 
+def withholding(points: Rows) -> str:
+    figure, (axes,) = _panels(1, 3.0)
+    places = [(point["withheld"], point["usable"]) for point in points]
+    axes.plot(*zip(*places, strict=True), "o-", clip_on=False)
+    for place, point in dict(zip(places[::-1], points[::-1], strict=True)).items():
+        axes.annotate(point["min_quality"], place, (0, 7), textcoords="offset points", size=8)
+    axes.set(xlabel="withheld (%)", ylabel="usable, of the rest (%)", xlim=(0, 100), ylim=(0, 105))
+    return _image(figure)
+
+
 def training(history: Rows) -> str:
     figure, (losses, dev) = _panels(2, 2.8)
     series = defaultdict(list)
     for record in history:
         for name, value in record["losses"].items():
             series[losses, name].append((record["step"], value))
-        for name in ("joint", "accuracy", "self_bleu") if "dev" in record else ():
-            series[dev, name].append((record["step"], record["dev"][name]))
+        for name in ("usable", "joint", "accuracy", "self_bleu"):
+            if name in record.get("dev", ()):
+                series[dev, name].append((record["step"], record["dev"][name]))
     for (axes, name), points in series.items():
         axes.plot(*zip(*points, strict=True), ".-", label=name)
     for axes, title in ((losses, "training losses"), (dev, "dev scores")):
@@ -84,11 +95,11 @@ def masking(rows: Rows) -> str:
     return _image(figure)
 
 
-def importances(by_method: Mapping[str, Mapping[str, float]]) -> str:
+def importances(by_method: Mapping[str, Mapping[str, float]], objective: str) -> str:
     figure, panels = _panels(len(by_method), 2.2)
     for axes, (method, shares) in zip(panels, by_method.items(), strict=True):
         axes.barh(list(shares)[::-1], list(shares.values())[::-1], height=0.6)
-        axes.set(title=method, xlim=(0, 1), xlabel="share of the variance in joint")
+        axes.set(title=method, xlim=(0, 1), xlabel=f"share of the variance in {objective}")
     return _image(figure)
 
 

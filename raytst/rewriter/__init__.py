@@ -1,29 +1,41 @@
 """Text in, Rewrite out: the one path from a model to the user."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from raytst.errors import UserError
+from raytst.errors import UserError, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.model_folder import Card, load_model
+from raytst.model_folder import Card, load_model, read_card
 from raytst.networks.products import for_inference
-from raytst.rewriter.engine import Engine, Request, Rewrite
+from raytst.quality.estimate import Case, Quality
+from raytst.quality.estimator import Estimator, missing
+from raytst.quality.texts import assess
+from raytst.rewriter.engine import Engine
+from raytst.rewriter.records import Request, Rewrite
 from raytst.storage import Location, PathLike
 from raytst.training.precision import best_device
 
-__all__ = ["Rewrite", "Rewriter"]
+__all__ = ["Quality", "Rewrite", "Rewriter"]
 
 
 class Rewriter:
     """A trained model. Get one from `raytst.load`."""
 
-    def __init__(self, model: Method[Any], card: Card | None = None) -> None:
-        self._engine, self._card = Engine(for_inference(model)), card
+    def __init__(
+        self,
+        model: Method[Any],
+        card: Card | None = None,
+        estimator: Callable[[], Estimator] = missing,
+    ) -> None:
+        self._engine, self._card = Engine(for_inference(model), estimator), card
 
     @classmethod
     def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":
-        model, card = load_model(Location.of(path))
-        return cls(model.to(device or best_device()), card)
+        folder, place = read_card(Location.of(path))[0], device or best_device()
+        model, card = load_model(folder)
+        return cls(model.to(place), card, partial(Estimator.of_model, folder, card, place))
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -36,13 +48,14 @@ class Rewriter:
 
     @property
     def info(self) -> dict[str, Any]:
-        """The model's id, method, styles, targets and dev scores."""
+        """The model's id, method, styles, targets and dev scores, and whether it has `quality`."""
         return {
             "id": self._card.id if self._card else None,
             "method": self._engine.model.name,
             "styles": list(self.styles),
             "targets": list(self.targets),
             "dev": self._card.dev if self._card else {},
+            "quality": bool(self._card and self._card.has_quality),
         }
 
     def transfer(
@@ -54,19 +67,45 @@ class Rewriter:
         strength: float | None = None,
         keep: str | Sequence[str] = (),
         n_best: int = 1,
+        quality: bool = False,
+        min_quality: float | None = None,
     ) -> list[Rewrite]:
         """Rewrite each text into the style `to`.
 
         `context` is read and never edited: one for all texts, or one for each. `strength`, from
         0 to 1, trades content for style. Words and phrases in `keep` are never changed.
         With `n_best` over 1, each Rewrite lists the next best as its `alternatives`.
+        `quality` estimates whether each is usable, and ranks the candidates by that.
+        `min_quality` also withholds those whose chance is lower.
         """
         strength = DEFAULT_STRENGTH if strength is None else strength
-        keep = _strings(keep, "keep")
-        self._engine.check(Request("", to, strength=strength, n_best=n_best))
-        return self._engine.rewrite(
-            [Request(t, to, c, strength, keep, n_best) for t, c in _with_contexts(texts, context)]
-        )
+        shared = Request("", to, "", strength, _strings(keep, "keep"), n_best, quality, min_quality)
+        self._engine.check(shared)
+        pairs = _with_contexts(texts, context)
+        return self._engine.rewrite([replace(shared, text=t, context=c) for t, c in pairs])
+
+    def assess(
+        self,
+        sources: str | Sequence[str],
+        rewrites: str | Sequence[str],
+        to: str | Sequence[str | None] | None = None,
+    ) -> list[Quality | None]:
+        """The quality of any system's rewrites, or None where the judges cannot read one.
+
+        `to` is one style for all, or one for each. Without it there is only meaning and language.
+        """
+        sources, rewrites = _strings(sources, "sources"), _strings(rewrites, "rewrites")
+        styles = [to] * len(sources) if to is None or isinstance(to, str) else list(to)
+        for name, values in (("rewrites", rewrites), ("styles", styles)):
+            if len(values) != len(sources):
+                raise UserError(f"{len(values)} {name} for {len(sources)} sources: give one each")
+        for style in {*styles} - {*self.styles, None}:
+            raise UserError(
+                f"{unknown('style', str(style), self.styles)}. Or leave it out, for meaning and "
+                "language alone."
+            )
+        targets = [None if style is None else self.styles.index(style) for style in styles]
+        return assess(self._engine.estimator, list(map(Case, sources, rewrites, targets)))
 
     def mask(
         self, texts: str | Sequence[str], *, context: str | Sequence[str] | None = None

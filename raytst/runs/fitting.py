@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -13,8 +13,11 @@ import torch
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.judges import Judges
 from raytst.evaluation.scores import quick_scores
+from raytst.evaluation.usable import dev_share
 from raytst.methods import method_named
 from raytst.model_folder import is_model, save_model
+from raytst.quality.estimator import Estimator
+from raytst.quality.stages import estimator_files
 from raytst.rewriter import Rewriter
 from raytst.runs.folder import METRICS
 from raytst.runs.plan import Plan
@@ -58,6 +61,14 @@ class Job:
         def dev() -> tuple[list[Item], Judges]:
             return plan.dev_items(), plan.judges()
 
+        @cache
+        def quality() -> dict[str, bytes]:
+            return estimator_files(plan.run.store) if plan.has_quality else {}
+
+        @cache
+        def estimator() -> Estimator:
+            return Estimator(quality(), model.styles, device)
+
         def validate() -> dict[str, float]:
             items, judges = dev()
             rewriter, outputs = Rewriter(model), list[str]()
@@ -65,7 +76,11 @@ class Job:
                 progress.write("scoring on dev", start, len(items))
                 outputs += (r.text for r in rewrite_items(rewriter, items[start:][:_DEV_CHUNK]))
             progress.write("scoring on dev", len(items), len(items))
-            return quick_scores(items, outputs, judges)
+            scores = quick_scores(items, outputs, judges)
+            if not plan.has_quality:
+                return scores
+            show = partial(progress.write, "estimating quality")
+            return scores | dev_share(estimator(), items, outputs, show)
 
         def write_metrics(position: Position) -> None:
             lines = "".join(json.dumps(record) + "\n" for record in position.history)
@@ -74,7 +89,7 @@ class Job:
         def stop() -> bool:
             return time.time() > self.deadline or (self.folder / STOP).exists()
 
-        hooks = Hooks(validate, "joint", progress, write_metrics, report, stop)
+        hooks = Hooks(validate, plan.run.objective, progress, write_metrics, report, stop)
         loop = Loop(
             model,
             examples,
@@ -86,7 +101,7 @@ class Job:
         )
         position = loop.fit(phases)
         if loop.rank == 0 and not self.done:
-            save_model(model, position.best, self.model)
+            save_model(model, position.best, self.model, quality())
 
 
 def tidy(folder: Location) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from raytst.errors import UserError, check_version
+from raytst.runs.objective import objective_of
 from raytst.stages.base import Store
 from raytst.storage import Location
 
@@ -41,6 +42,10 @@ class Run:
     def request(self) -> dict[str, Any]:
         """What the run was started with, or nothing if there is no run."""
         return dict(self.manifest.get("request", {})) if self.exists else {}
+
+    @property
+    def objective(self) -> str:
+        return objective_of(self.request)
 
     @property
     def model(self) -> Location:

@@ -12,7 +12,7 @@ from raytst.tables.writing import text_sink, write_delimited
 
 TRIALS, BEST = "trials.csv", "best.yaml"
 _RECORD = "trial.json"
-_SCORES = ("joint", "accuracy", "self_bleu", "perplexity")
+_SCORES = ("usable", "joint", "accuracy", "self_bleu", "perplexity")
 
 # Keys: name, method, values, status, dev, seconds, error. The status is running, finished,
 # stopped (by ASHA), cut (by the time budget) or failed.
@@ -35,7 +35,8 @@ class Ledger:
         folders = (self.run.folder / "trials").children()
         found = [self.read(folder.name) for folder in folders if (folder / _RECORD).exists()]
         order = ("finished", "cut", "stopped", "running", "failed")
-        return sorted(found, key=lambda t: (order.index(t["status"]), -t["dev"].get("joint", -1)))
+        score = self.run.objective
+        return sorted(found, key=lambda t: (order.index(t["status"]), -t["dev"].get(score, -1)))
 
     def start(self, name: str, method: str, values: dict[str, Any]) -> None:
         blank = {"status": "running", "dev": {}, "seconds": 0, "error": ""}
@@ -54,11 +55,11 @@ class Ledger:
     def write_table(self) -> None:
         trials = self.trials()
         keys = list(dict.fromkeys(key for trial in trials for key in trial["values"]))
-        head = ["name", "method", "status"]
+        head, scores = ["name", "method", "status"], scores_of(trials)
         rows = (
             [
                 *(t[k] for k in head),
-                *map(t["dev"].get, _SCORES),
+                *map(t["dev"].get, scores),
                 *map(t["values"].get, keys),
                 t["seconds"],
                 t["error"],
@@ -66,13 +67,19 @@ class Ledger:
             for t in trials
         )
         with (self.run.folder / TRIALS).staged() as draft, text_sink(draft, False) as sink:
-            write_delimited(sink, [[*head, *_SCORES, *keys, "seconds", "error"], *rows])
+            write_delimited(sink, [[*head, *scores, *keys, "seconds", "error"], *rows])
 
 
 def changes(trial: Trial) -> str:
     return " ".join(f"{key}={cell(value)}" for key, value in trial["values"].items())
 
 
+def scores_of(trials: Sequence[Trial]) -> Sequence[str]:
+    """Those that a table shows, with the objective first."""
+    return _SCORES if any("usable" in trial["dev"] for trial in trials) else _SCORES[1:]
+
+
 def leaderboard(trials: Sequence[Trial]) -> Table:
-    rows = ([t["name"], t["status"], *map(t["dev"].get, _SCORES), changes(t)] for t in trials)
-    return table(["trial", "status", *_SCORES, "settings"], rows)
+    scores = scores_of(trials)
+    rows = ([t["name"], t["status"], *map(t["dev"].get, scores), changes(t)] for t in trials)
+    return table(["trial", "status", *scores, "settings"], rows)

@@ -12,13 +12,18 @@ from raytst.evaluation.judges import DEV_JUDGE, Judges
 from raytst.methods import method_named
 from raytst.methods.settings import Settings
 from raytst.networks.ngram import KneserNey
+from raytst.quality import stages as quality
 from raytst.runs.folder import Run
+from raytst.runs.objective import USABLE
 from raytst.stages.base import ROWS, Stage
 from raytst.stages.helpers import LanguageModel, TrainedClassifier
 from raytst.stages.shards import read_split
 from raytst.stages.tokens import Tokens
 
-_EDITOR_WITH_ENCODER = "editor --set encoder=distilbert/distilbert-base-uncased"
+PRETRAINED_ADVICE = (
+    "A pretrained model may suit it better: --method seq2seq if you have pairs, or else "
+    "--method editor --set encoder=distilbert/distilbert-base-uncased"
+)
 
 
 @dataclass(frozen=True)
@@ -28,15 +33,23 @@ class Plan:
     settings: Settings
 
     @property
+    def has_quality(self) -> bool:
+        return self.run.objective == USABLE
+
+    @property
     def stages(self) -> dict[str, Stage]:
         """The method's own, and the judges that choose its checkpoint."""
         judge, language_model = self._judging()
         own = method_named(self.method).stages(self.settings)
-        return own | {
-            "judges' tokens": judge.tokens,
-            "judge": judge,
-            "language model": language_model,
-        }
+        return (
+            own
+            | (quality.STAGES if self.has_quality else {})
+            | {
+                "judges' tokens": judge.tokens,
+                "judge": judge,
+                "language model": language_model,
+            }
+        )
 
     def check(self, corpus: Corpus) -> None:
         if method_named(self.method).needs_pairs and not corpus.paired:
@@ -46,10 +59,9 @@ class Plan:
             )
         rows = sum(counts["train"] for counts in corpus.summary.styles.values())
         if rows < method_named(self.method).enough_rows(self.settings):
-            suited = "seq2seq" if corpus.paired else _EDITOR_WITH_ENCODER
             warn(
-                f"{rows:,} training rows are too few for {self.method}, which learns every word "
-                f"from them. A pretrained model suits them: --method {suited}"
+                f"the corpus's {rows:,} training rows are too few for {self.method}, which learns "
+                f"every word from them. {PRETRAINED_ADVICE}"
             )
         for stage in self.stages.values():
             if not self.run.store.has(stage):

@@ -7,6 +7,7 @@ import hashlib
 import hmac
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from importlib import resources
 from typing import Any
 
@@ -19,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from raytst.errors import UserError
 from raytst.methods.base import DEFAULT_STRENGTH
-from raytst.rewriter import engine
+from raytst.rewriter import records
 from raytst.serving.batcher import Batcher, Overloaded, TooMuch
 from raytst.serving.config import ServeConfig
 from raytst.serving.guard import BodyLimit, json_response, refusal
@@ -75,7 +76,10 @@ class Service:
         async def transfer(body: TransferBody) -> Response:
             """Rewrite `text` or `texts` into the style `to`."""
             strength = DEFAULT_STRENGTH if body.strength is None else body.strength
-            answer = await self._answer(body, body.to, strength, body.n_best)
+            shared = records.Request(
+                "", body.to, "", strength, (), body.n_best, body.quality, body.min_quality
+            )
+            answer = await self._answer(body, shared)
             statuses = collections.Counter(result["status"] for result in answer["results"])
             self._events += [("rewrites", (status,), count) for status, count in statuses.items()]
             return json_response(answer)
@@ -83,8 +87,8 @@ class Service:
         @app.post("/mask")
         async def mask(body: MaskBody) -> Response:
             """Each token's attribution, and whether the model would mask it."""
-            style = self.model.rewriter.targets[0]
-            return json_response(await self._answer(body, style, DEFAULT_STRENGTH, explain=True))
+            shared = records.Request("", self.model.rewriter.targets[0])
+            return json_response(await self._answer(body, shared, explain=True))
 
         @app.get("/model")
         async def model() -> Response:
@@ -111,7 +115,7 @@ class Service:
         return app
 
     async def _answer(
-        self, body: MaskBody, to: str, strength: float, n_best: int = 1, explain: bool = False
+        self, body: MaskBody, shared: records.Request, explain: bool = False
     ) -> dict[str, Any]:
         config, texts, keep = self.config, body.all_texts, body.phrases
         for what, size, limit in (
@@ -127,12 +131,9 @@ class Service:
             if size > limit:
                 raise HTTPException(413, f"{what} is {size:,}, over the limit of {limit:,}")
         pairs = zip(texts, body.contexts, strict=True)
-        requests = [
-            engine.Request(text, to, context, strength, tuple(keep), n_best)
-            for text, context in pairs
-        ]
+        requests = [replace(shared, text=t, context=c, keep=tuple(keep)) for t, c in pairs]
         try:
-            self.model.rewriter._engine.check(engine.Request("", to))
+            self.model.rewriter._engine.check(shared)
             async with asyncio.timeout(config.max_seconds):
                 return await self._batcher.submit(requests, explain)
         except UserError as error:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from raytst.errors import UserError
 from raytst.rewriter import Rewriter
-from raytst.rewriter.engine import Request, Sentence
+from raytst.rewriter.records import Request, Sentence
 from raytst.serving.call import Answer, Call, characters_of
 from raytst.serving.config import ServeConfig
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from raytst.rewriter import Rewriter
-from raytst.rewriter.engine import Request, Sentence, masked_text, rewritten_text
+from raytst.rewriter.assembly import masked_text, rewritten_text
+from raytst.rewriter.records import Request, Sentence
 
 _TEXT_UNIT = 200  # characters: a longer text counts as several in the queue
 

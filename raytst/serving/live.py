@@ -26,14 +26,21 @@ class LiveModel:
         except RaytstError as error:
             if not (spares / "current.json").exists():
                 raise
-            self.rewriter = Rewriter.load(spares / (spares / "current.json").read_json(), device)
+            self.rewriter = self._ready(spares / (spares / "current.json").read_json())
             self.problem = str(error)
 
-    def _load(self) -> Rewriter:
-        folder, card = read_card(self.path)
+    def _ready(self, folder: Location) -> Rewriter:
+        """Nothing is left to read from the folder, which may be replaced at any time."""
         rewriter = Rewriter.load(folder, self._device)
         for style in rewriter.targets:
             rewriter._engine.warm_up(style)
+        if rewriter.info["quality"]:
+            rewriter.assess("It is.", "It was.")
+        return rewriter
+
+    def _load(self) -> Rewriter:
+        folder, card = read_card(self.path)
+        rewriter = self._ready(folder)
         copy_model(folder, self._spares / card.id)
         (self._spares / "current.json").write_json(card.id)
         for spare in self._spares.children():

@@ -1,10 +1,10 @@
 """The bodies of the HTTP API, which are also its OpenAPI description."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from raytst.rewriter.engine import MOST_BEST
+from raytst.rewriter.records import MOST_BEST, Status
 
 
 class MaskBody(BaseModel):
@@ -41,6 +41,15 @@ class TransferBody(MaskBody):
     to: str = Field(max_length=1000, description="The target style")
     strength: float | None = Field(None, ge=0, le=1, description="Higher trades content for style")
     n_best: int = Field(1, ge=1, le=MOST_BEST, description="Over 1, results have `alternatives`")
+    quality: bool = Field(False, description="Estimate whether each is usable, and rank by that")
+    min_quality: float | None = Field(None, ge=0, le=1, description="Withhold what falls short")
+
+
+class Quality(BaseModel):
+    usable: float
+    style: float
+    meaning: float
+    language: float
 
 
 class Edit(BaseModel):
@@ -53,9 +62,10 @@ class Rewrite(BaseModel):
     source: str
     text: str
     to: str
-    status: Literal["rewritten", "unchanged", "failed"]
+    status: Status
     score: float
     edits: list[Edit]
+    quality: Quality | None
     alternatives: "list[Rewrite] | None" = None
 
 

@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pytest
@@ -6,7 +7,7 @@ import raytst
 from tests import toy_pairs, toys
 from tests.cluster.helpers import flags, read_lines
 
-pytestmark = pytest.mark.usefixtures("private_ray")
+pytestmark = pytest.mark.usefixtures("private_ray", "tiny_judges")
 SOURCE, WANTED = toy_pairs.pair("soup", "awful", " today")
 
 
@@ -15,10 +16,19 @@ def test_pairs_train_seq2seq_under_ddp_and_are_reported(base, pairs, tmp_path, c
     reading = ("--pairs", "rude,polite", "--to", "polite")
     output = command("train", pairs, "--out", run, *reading, "--workers", 2, *settings)
     assert "(seq2seq)" in output
-    assert read_lines(run / "metrics.jsonl")[-1]["dev"]["ref_bleu"] > 95
+    scores = [record["dev"] for record in read_lines(run / "metrics.jsonl") if "dev" in record]
+    assert scores[-1]["ref_bleu"] > 95
+    assert json.loads((run / "run.json").read_text())["request"]["objective"] == "usable"
+    usable = max(each["usable"] for each in scores)
+    assert raytst.load(run).info["dev"]["usable"] == usable
+    assert f"An estimated {usable:.0f}% of its dev rewrites are usable" in output
+    assert output.partition("Picked at random")[2].count("polite ") == 5
     assert command("transfer", run, "--to", "polite", SOURCE).strip() == WANTED
     command("report", run)
-    assert "<ins>" in (run / "report.html").read_text()
+    page = (run / "report.html").read_text()
+    assert all(part in page for part in ("<ins>", f"An estimated {usable:.0f}%", "Withholding"))
+    again = ("train", pairs, "--out", run, *reading, "--resume")
+    assert "started with quality" in command(*again, "--no-quality", status=2).errors
     errors = command("train", pairs, "--out", run, *reading[:2], "--resume", status=2).errors
     assert "was started with to=['polite']" in errors
 
@@ -37,6 +47,23 @@ def test_a_sweep_sets_seq2seq_beside_a_word_method(base, pairs, tmp_path):
         config=config,
         pairs=["rude", "polite"],
         to=["polite"],
+        quality=False,
     )
     assert [(t["method"], t["status"]) for t in trained.trials] == [(m, "finished") for m in own]
     assert raytst.load(trained).transfer(SOURCE, "polite")[0].text == WANTED
+
+
+@pytest.mark.slow
+def test_a_sweep_with_quality_is_won_by_the_estimate(toy_corpus, tmp_path, command):
+    run, settings = tmp_path / "run", flags(toys.SMALL["samlm"])
+    search = ("--method", "samlm", "--trials", 2, "--trial-budget", 1, "--quality")
+    output = command("sweep", toy_corpus, "--out", run, *search, *settings)
+    trials = list(csv.DictReader((run / "trials.csv").open()))
+    usable = [float(trial["usable"]) for trial in trials]
+    assert usable[0] > usable[1]
+    assert f"Best samlm trial: {trials[0]['name']}, dev usable {usable[0]:.1f}" in output
+    assert raytst.load(run).info["dev"]["usable"] == usable[0]
+    assert "usable" in json.loads((run / "scores.json").read_text())[0]["intervals"]
+
+    options = ("--to", "positive", "--json", "--min-quality", 1, "The soup was awful.")
+    assert command("transfer", run, *options, "--workers", 1) == command("transfer", run, *options)

@@ -209,6 +209,46 @@ def test_the_page_keeps_its_choices_and_shows_no_stale_result(client, browser):
     )
 
 
+def test_the_page_shows_quality_and_what_is_withheld(client, browser, live, models, judged):
+    def element(name):
+        return browser.find_element("id", name)
+
+    def rewrite():
+        element("go").click()
+        wait_for(element("result").is_displayed, 20)
+
+    def serve_from(folder):
+        point(live, folder)
+        wanted = raytst.load(folder).info["id"]
+        wait_for(lambda: client.get("/model").json()["id"] == wanted, 60)
+
+    assert "raytst calibrate" in post(client, text=BAD, quality=True).json()["error"]
+    serve_from(judged)
+    try:
+        (result,) = post(client, text=BAD, quality=True, n_best=4).json()["results"]
+        browser.get(str(client.base_url))
+        wait_for(element("key").is_displayed, 20)
+        element("key").send_keys(KEY)
+        element("text").send_keys(BAD)
+        rewrite()
+        assert (element("title").text, element("rewrite").text) == ("REWRITE", result["text"])
+        meters = browser.find_elements("css selector", "#quality meter")
+        shown = [float(meter.get_attribute("value")) for meter in meters]
+        assert shown == pytest.approx([*result["quality"].values()], abs=0.01)
+        assert element("alternatives").text.count("usable") == len(result["alternatives"]) > 0
+
+        assert result["quality"]["usable"] < 0.9
+        element("bar").send_keys("under 90")
+        rewrite()
+        assert (element("title").text, element("rewrite").text) == (
+            "WITHHELD ATTEMPT",
+            result["text"],
+        )
+        assert "gets the source back" in element("status").text
+    finally:
+        serve_from(models("samlm"))
+
+
 def test_a_caller_that_hangs_up_costs_no_more_work(client):
     body = json.dumps({"texts": [f"{BAD} " * 40] * 300, "to": "positive"}).encode()
     head = f"POST /transfer HTTP/1.1\r\nHost: a\r\nX-API-Key: {KEY}\r\n"

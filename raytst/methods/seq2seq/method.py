@@ -26,7 +26,7 @@ from raytst.methods.seq2seq.stages import Base, Pairs
 from raytst.methods.settings import Range
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import ClassifierSpec
-from raytst.networks.pretrained import position_limit
+from raytst.networks.pretrained import files_of, open_packed, position_limit
 from raytst.stages.base import ROWS, Stage, Store
 from raytst.stages.helpers import TrainedClassifier
 from raytst.stages.shards import read_split
@@ -41,7 +41,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
     name = "seq2seq"
     settings_type = Seq2SeqSettings
     search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(1, 10)}
-    needs_pairs = is_large = generates = True
+    needs_pairs = implies_quality = is_large = generates = True
 
     def __init__(
         self,
@@ -52,7 +52,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         dropout: float = 0.0,
     ) -> None:
         super().__init__(settings, styles)
-        self.network, self.scorer = network.open_network(files, dropout), scorer
+        self.network = open_packed(files, network.FOLDER, "AutoModelForSeq2SeqLM", dropout)
+        self.scorer = scorer
         self.rehearsal: dict[str, bytes] = {}
         self.tokenizer_files = network.tokenizer_files(files)
         self.positions = position_limit(self.network)
@@ -195,7 +196,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         card = {
             f"{network.FOLDER}README.md": model_card(self.settings, self.targets or self.styles)
         }
-        weights = network.files_of(network.merged(self.network))
+        weights = files_of(network.merged(self.network), network.FOLDER)
         return self.tokenizer_files | weights | card | self.scorer.save() | self.rehearsal
 
     @classmethod

@@ -1,14 +1,11 @@
 """The encoder-decoder: from the hub or a folder, with adapters, and as a standard folder."""
 
-import contextlib
 import copy
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from raytst.errors import UserError, import_extra
-from raytst.networks.pretrained import load_pretrained, loading
+from raytst.networks.pretrained import files_of, load_pretrained
 
 FOLDER = "generator/"  # in a model's folder, and in the stage of its base
 TOKENIZER = f"{FOLDER}tokenizer.json"
@@ -30,14 +27,7 @@ def fetch(name: str) -> dict[str, bytes]:
         )
     network.generation_config = type(network.generation_config)(**special, max_new_tokens=256)
     network.config.task_specific_params = None
-    return files_of(network) | files_of(tokenizer)
-
-
-def files_of(part: Any) -> dict[str, bytes]:
-    """What a network or a tokenizer saves."""
-    with tempfile.TemporaryDirectory() as folder:
-        part.save_pretrained(folder)
-        return {FOLDER + file.name: file.read_bytes() for file in sorted(Path(folder).iterdir())}
+    return files_of(network, FOLDER) | files_of(tokenizer, FOLDER)
 
 
 def tokenizer_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -46,28 +36,6 @@ def tokenizer_files(files: Mapping[str, bytes]) -> dict[str, bytes]:
         for name, data in files.items()
         if name.startswith(FOLDER) and not name.removeprefix(FOLDER).startswith(_NETWORK)
     }
-
-
-@contextlib.contextmanager
-def unpacked(files: Mapping[str, bytes]) -> Iterator[str]:
-    """transformers reads only folders, and a model may have come from an object store."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in files.items():
-            if name.startswith(FOLDER):
-                Path(folder, name.removeprefix(FOLDER)).write_bytes(data)
-        yield folder
-
-
-def open_network(files: Mapping[str, bytes], dropout: float) -> Any:
-    with unpacked(files) as folder, loading("the generator") as transformers:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        # Dropout inside attention and the feed-forward layers costs a CPU much, and adds little.
-        for key in [key for key in config.to_dict() if "dropout" in key]:
-            setattr(config, key, dropout if key in ("dropout", "dropout_rate") else 0.0)
-        network = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-            folder, config=config, use_safetensors=True, attn_implementation="eager"
-        )
-    return network.float()
 
 
 def trainable(network: Any, rank: int | None, scale: float) -> Any:

@@ -1,6 +1,6 @@
 """Text as the generator's pieces."""
 
-from raytst.errors import import_extra
+from raytst.networks.tokenizer import bare_tokenizer
 
 
 def prompt(style: str, text: str, context: str = "") -> str:
@@ -9,11 +9,7 @@ def prompt(style: str, text: str, context: str = "") -> str:
 
 class Pieces:
     def __init__(self, tokenizer_json: str) -> None:
-        tokenizers = import_extra("tokenizers", "pretrained")
-        self._tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        self._tokenizer.encode_special_tokens = True  # a user's "</s>" is text
+        self._tokenizer = bare_tokenizer(tokenizer_json)
 
     def of_prompt(self, style: str, text: str, context: str = "") -> list[int]:
         return list(self._tokenizer.encode(prompt(style, text, context)).ids)

@@ -11,9 +11,9 @@ import torch
 
 from raytst.console import warn
 from raytst.errors import RaytstError
-from raytst.methods.seq2seq.network import unpacked
+from raytst.methods.seq2seq.network import FOLDER
 from raytst.networks.batch import pad, within
-from raytst.networks.pretrained import loading
+from raytst.networks.pretrained import loading, unpacked
 
 
 class Hypothesis(NamedTuple):
@@ -76,7 +76,10 @@ class Int8Search:
 
         if not hasattr(network.config, "normalize_before"):  # only the converter still reads it
             network.config.normalize_before = network.config.model_type != "bart"
-        with unpacked(tokenizer_files) as folder, tempfile.TemporaryDirectory() as converted:
+        with (
+            unpacked(tokenizer_files, FOLDER) as folder,
+            tempfile.TemporaryDirectory() as converted,
+        ):
             network.config.save_pretrained(folder)
             converter = ctranslate2.converters.TransformersConverter(folder)
             converter.load_model = lambda *_, **__: copy.deepcopy(network)  # it scales in place

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raytst.errors import UserError, import_extra
+from raytst.methods.base import QUALITY
 from raytst.methods.seq2seq import network
 from raytst.methods.seq2seq.pairs import encode_pairs
 from raytst.stages.base import ROWS, DriverStage, Facts, Read, Stage, Store
@@ -37,22 +38,14 @@ class Base(DriverStage):
                 f"base={self.name}: is a model of another method, which seq2seq cannot go on "
                 "from. Name a seq2seq model, or a Hugging Face encoder-decoder."
             )
-        return _read(earlier)
+        return {n: data for n, data in earlier.read_files().items() if not n.startswith(QUALITY)}
 
     def build(self, store: Store, folder: Location, read: Read) -> Facts:
-        (folder / network.FOLDER.rstrip("/")).make_folder()
-        for name, data in self._fetch().items():
-            (folder / name).write_bytes(data)
+        folder.write_files(self._fetch())
         return {}
 
     def load(self, store: Store) -> dict[str, bytes]:
-        return _read(store.files(self))
-
-
-def _read(folder: Location) -> dict[str, bytes]:
-    inner = (folder / network.FOLDER.rstrip("/")).children()
-    files = {file.name: file.read_bytes() for file in folder.children() if not file.is_folder()}
-    return files | {network.FOLDER + file.name: file.read_bytes() for file in inner}
+        return store.files(self).read_files()
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import safetensors.torch
@@ -39,6 +39,8 @@ class WordMethod(Method[S]):
     It has two frozen helpers. The style marker gives each token's attribution. The style
     classifier, which is stored as `guide`, gives the style loss and each rewrite's score.
     """
+
+    is_greedy: ClassVar[bool] = False  # each further proposal costs it as much as the first
 
     def __init__(
         self,
@@ -94,6 +96,24 @@ class WordMethod(Method[S]):
     @abstractmethod
     def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         """The tokens that the method would hide, for showing to the user."""
+
+    def other_words(
+        self, rewrite: Callable[[Tensor], list[list[Splice]]], rows: int, count: int
+    ) -> list[list[list[Splice]]]:
+        """Proposals of a greedy `rewrite`: each may not use the rarest new word of any before it.
+
+        `rewrite` takes the words that are barred: [batch, words].
+        """
+        barred = torch.zeros(rows, len(self.vocabulary), dtype=torch.bool, device=self.device)
+        found: list[list[list[Splice]]] = [[] for _ in range(rows)]
+        for _ in range(count):
+            for row, splices in enumerate(rewrite(barred)):
+                if splices not in found[row]:
+                    found[row].append(splices)
+                new = self.vocabulary.encode(word for splice in splices for word in splice.words)
+                if new and count > 1:
+                    barred[row, max(new)] = True
+        return found
 
     def can_read(self, word: str) -> bool:
         """A model has no grounds to change a word that it cannot read."""
@@ -162,7 +182,10 @@ class WordMethod(Method[S]):
         found: list[list[Candidate]] = [[] for _ in segments]
         if not (rows := [row for row, s in enumerate(segments) if len(s.locked) < len(s.tokens)]):
             return found
-        editable = [segments[row] for row in rows]
+        editable = [
+            replace(segment, count=1) if self.is_greedy and not segment.varied else segment
+            for segment in (segments[row] for row in rows)
+        ]
         strength = torch.tensor([segment.strength for segment in editable], device=self.device)
         proposals = self.propose(*self._inputs(editable), strength, max(s.count for s in editable))
         ways = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ _STYLE_WORD = 0.5  # a word with this much attention is hidden as often as `nois
 
 class Racoln(WordMethod[RacolnSettings]):
     name = "racoln"
+    is_greedy = True
     settings_type = RacolnSettings
     paper = PAPER
     search_space = {
@@ -237,9 +239,11 @@ class Racoln(WordMethod[RacolnSettings]):
     def propose(
         self, batch: Batch, locked: Tensor, strength: Tensor, count: int
     ) -> list[list[list[Splice]]]:
-        return [[splices] for splices in self.rewrite(batch, locked, strength)]
+        return self.other_words(partial(self.rewrite, batch, locked, strength), len(batch), count)
 
-    def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
+    def rewrite(
+        self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
+    ) -> list[list[Splice]]:
         """Encode with reverse attention, and decode in the target style.
 
         At the default strength this is the paper's. Below it, attention fades to nothing.
@@ -257,7 +261,11 @@ class Racoln(WordMethod[RacolnSettings]):
         # The pointer gets the real ids, so the decoder can still copy a word that was hidden.
         source = self.encode(self.embedding(ids), attention, batch.ids, batch.lengths)
         step, words = self._stepper(source, batch.styles), len(self.vocabulary)
-        return decode(lambda last: step(last).last(words, source), batch, locked, self.vocabulary)
+
+        def scores(last: Tensor) -> Tensor:
+            return step(last).last(words, source).masked_fill_(barred, -torch.inf)
+
+        return decode(scores, batch, locked, self.vocabulary)
 
     def latent_spaces(self, texts: Sequence[str], targets: Sequence[int]) -> dict[str, np.ndarray]:
         """The two spaces of Figure 4."""

@@ -29,6 +29,7 @@ _NEVER = -1e4  # a logit that is finite in float16 too
 
 class Samlm(WordMethod[SamlmSettings]):
     name = "samlm"
+    is_greedy = True
     settings_type = SamlmSettings
     paper = PAPER
     search_space = {"lambda_eps": Range(0.0, 5.0)}
@@ -179,9 +180,11 @@ class Samlm(WordMethod[SamlmSettings]):
     def propose(
         self, batch: Batch, locked: Tensor, strength: Tensor, count: int
     ) -> list[list[list[Splice]]]:
-        return [[splices] for splices in self.rewrite(batch, locked, strength)]
+        return self.other_words(partial(self.rewrite, batch, locked, strength), len(batch), count)
 
-    def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
+    def rewrite(
+        self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
+    ) -> list[list[Splice]]:
         """Mask the surplus, and fill it in the target style. Strength moves the baseline."""
         scale = self.settings.strength_range ** (DEFAULT_STRENGTH - strength)
         lambda_eps = (1 + self.settings.lambda_eps) * scale - 1
@@ -190,7 +193,7 @@ class Samlm(WordMethod[SamlmSettings]):
         if self.settings.variant != "encoder":
             return self.generators.rewrite(ids, batch, locked)
 
-        ids = self._fill(ids, batch)
+        ids = self._fill(ids, batch, barred)
         splices: list[list[Splice]] = [[] for _ in range(len(batch))]
         changed = ids != batch.ids
         offsets, words = batch.offsets.tolist(), self.vocabulary.decode(ids[changed].tolist())
@@ -199,7 +202,7 @@ class Samlm(WordMethod[SamlmSettings]):
             splices[row].append(Splice(place, place + 1, (word,)))
         return splices
 
-    def _fill(self, ids: Tensor, batch: Batch) -> Tensor:
+    def _fill(self, ids: Tensor, batch: Batch, barred: Tensor) -> Tensor:
         """Fill the masks in rounds, so that later words are chosen knowing the earlier ones."""
         for rounds_left in range(self.settings.fill_rounds, 0, -1):
             rows = (ids == MASK).any(1)
@@ -209,6 +212,8 @@ class Samlm(WordMethod[SamlmSettings]):
             at = Places.of(open_)
             states = self.encoder(part, batch.lengths[rows], batch.styles[rows], at)
             logits = self.encoder.logits(states[at.weight > 0]).add_(self.banned)
+            if barred.any():
+                logits.masked_fill_(barred[rows][open_.nonzero()[:, 0]], -torch.inf)
             if rounds_left == 1:
                 ids[rows] = part.index_put((open_,), logits.argmax(-1))
                 break

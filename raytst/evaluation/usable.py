@@ -1,0 +1,53 @@
+"""The estimated share of usable rewrites, and what withholding the worst would make of it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from raytst.evaluation.items import Item
+from raytst.quality.estimate import Case
+from raytst.quality.estimator import Estimator
+from raytst.quality.texts import assess
+
+DEV_SENTENCES = 300  # whose quality is estimated: enough to know a share within 4 points
+_CHUNK = 100  # sentences between two reports of progress
+_BARS = [tenths / 10 for tenths in range(10)]
+
+
+def chances(
+    estimator: Estimator,
+    items: Sequence[Item],
+    outputs: Sequence[str],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> np.ndarray:
+    """That each output is usable, in per cent. One that the judges cannot read counts as not."""
+    targets = [estimator.styles.index(item.target) for item in items]
+    cases, found = list(map(Case, [item.text for item in items], outputs, targets)), list[float]()
+    for start in range(0, len(cases), _CHUNK):
+        progress(start, len(cases))
+        found += ((q and q.usable) or 0.0 for q in assess(estimator, cases[start:][:_CHUNK]))
+    progress(len(cases), len(cases))
+    return 100 * np.array(found)
+
+
+def dev_share(
+    estimator: Estimator,
+    items: Sequence[Item],
+    outputs: Sequence[str],
+    progress: Callable[[int, int], None],
+) -> dict[str, float]:
+    found = chances(estimator, items[:DEV_SENTENCES], outputs[:DEV_SENTENCES], progress)
+    return {"usable": round(float(found.mean()), 2)}
+
+
+def withholding(usable: np.ndarray) -> list[dict[str, float]]:
+    """For each `min_quality` that some pass: the share withheld, and the rest's usable share."""
+    return [
+        {
+            "min_quality": bar,
+            "withheld": round(100 * float(1 - passed.mean()), 1),
+            "usable": round(float(usable[passed].mean()), 1),
+        }
+        for bar in _BARS
+        if (passed := usable >= 100 * bar).any()
+    ]

@@ -1,0 +1,48 @@
+"""What quality prepares: a copy of the pretrained judges, and one of them adapted to the corpus."""
+
+from collections.abc import Sequence
+
+import pyarrow.compute as pc
+
+from raytst.quality import judges
+from raytst.quality.estimator import adapted
+from raytst.stages.base import ROWS, DriverStage, Facts, Read, Stage, Store, TaskStage
+from raytst.stages.shards import read_split
+from raytst.storage import Location
+from raytst.training.progress import ProgressFile
+
+
+class _PretrainedJudges(DriverStage):
+    """With it, workers do not need the hub."""
+
+    key = "quality-judges"
+
+    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+        folder.write_files(judges.fetch())
+        return {}
+
+
+class _AdaptedJudge(TaskStage):
+    key = "quality-adapted"
+
+    @property
+    def needs(self) -> Sequence[Stage]:
+        return [_PRETRAINED]
+
+    def build(self, store: Store, folder: Location, device: str) -> Facts:
+        train = read_split(store.files(ROWS), "train")
+        texts = (
+            (text.as_py() for text in train.filter(pc.field("style") == style)["text"])
+            for style in range(len(store.styles))
+        )
+        pretrained = store.files(_PRETRAINED).read_files()
+        folder.write_files(adapted(pretrained, texts, device, ProgressFile(folder.parent)))
+        return {}
+
+
+_PRETRAINED, _ADAPTED = _PretrainedJudges(), _AdaptedJudge()
+STAGES: dict[str, Stage] = {"pretrained judges": _PRETRAINED, "quality": _ADAPTED}
+
+
+def estimator_files(store: Store) -> dict[str, bytes]:
+    return store.files(_PRETRAINED).read_files() | store.files(_ADAPTED).read_files()

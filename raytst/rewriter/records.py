@@ -1,0 +1,80 @@
+"""What goes into the engine, what it holds for each sentence, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from raytst.methods.base import DEFAULT_STRENGTH, Segment
+from raytst.quality.estimate import Estimate, Quality
+from raytst.text.edits import Edit
+
+MOST_BEST = 10  # rewrites of one text that can be asked for
+
+Status = Literal["rewritten", "unchanged", "failed", "withheld"]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A rewritten text. Applying `edits` to `source` gives `text`."""
+
+    source: str
+    text: str
+    to: str
+    status: Status
+    score: float
+    edits: list[Edit]
+    alternatives: "list[Rewrite] | None" = None  # the next best, or a withheld attempt
+    quality: Quality | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        values: dict[str, Any] = vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
+        values["quality"] = self.quality and dict(vars(self.quality))
+        if (others := values.pop("alternatives")) is not None:
+            values["alternatives"] = [other.to_dict() for other in others]
+        return values
+
+
+@dataclass(frozen=True)
+class Request:
+    """One text with its own options, so that different callers can share a batch."""
+
+    text: str
+    to: str
+    context: str = ""
+    strength: float = DEFAULT_STRENGTH
+    keep: Sequence[str] = ()
+    n_best: int = 1
+    quality: bool = False
+    min_quality: float | None = None
+
+    @property
+    def is_judged(self) -> bool:
+        return self.quality or self.min_quality is not None
+
+
+class Version(NamedTuple):
+    edits: list[Edit]
+    probabilities: np.ndarray  # [styles]
+    estimate: Estimate | None = None
+
+
+@dataclass
+class Sentence:
+    """A segment of a request's text, and the best rewrite of it so far."""
+
+    request: Request
+    start: int  # in the request's text
+    segment: Segment
+    source: Version = field(default_factory=lambda: Version([], np.empty(0)))
+    best: Version = field(default_factory=lambda: Version([], np.empty(0)))
+    others: list[Version] = field(default_factory=list)
+    mask: Sequence[tuple[float, bool]] = ()
+
+    @property
+    def score(self) -> float:
+        return float(self.best.probabilities[self.segment.target])
+
+    def reaches_target(self, version: Version) -> bool:
+        return bool(version.edits) and version.probabilities.argmax() == self.segment.target

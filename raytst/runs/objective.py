@@ -1,0 +1,40 @@
+"""The dev score that chooses a run's checkpoints, and a sweep's winner."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from raytst.console import warn
+from raytst.corpus.corpus import Corpus
+from raytst.errors import UserError
+from raytst.methods import method_named
+from raytst.quality.judges import check_available
+
+JOINT, USABLE = "joint", "usable"
+
+
+def objective_of(request: Mapping[str, Any]) -> str:
+    return str(request.get("objective", JOINT))
+
+
+def choose_objective(
+    quality: bool | None, methods: Sequence[str], corpus: Corpus, started: Mapping[str, Any]
+) -> str:
+    """`quality` is None where the user has not said. `started` is a resumed run's request."""
+    if started:
+        if quality not in (None, objective_of(started) == USABLE):
+            raise UserError(
+                f"the run was started with{'out' * bool(quality)} quality. Resume it as it was. "
+                "`raytst calibrate MODEL --corpus CORPUS` adds the estimate to a finished model."
+            )
+        return objective_of(started)
+    implied = any(method_named(method).implies_quality for method in methods)
+    if not (implied if quality is None else quality):
+        return JOINT
+    try:
+        check_available(corpus)
+    except UserError as error:
+        if quality:
+            raise
+        warn(f"{error} The model will have no estimate.")
+        return JOINT
+    return USABLE
