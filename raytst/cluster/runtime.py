@@ -140,6 +140,8 @@ def _start(home: Path) -> None:
                 include_dashboard=False,
                 runtime_env={"env_vars": {"HOME": str(home)}},
                 labels={PRIVATE_LABEL: "true"},
+                # The driver's exporter outlives ray.shutdown, and can abort the process at exit.
+                _system_config={"enable_metrics_collection": False},
                 **_QUIET,  # type: ignore[arg-type]
             )
             return
