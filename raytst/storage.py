@@ -114,7 +114,7 @@ class Location:
 
     def read_files(self) -> dict[str, bytes]:
         """All the files of this folder and those inside it, by their paths from here."""
-        files = {}
+        files: dict[str, bytes] = {}
         for child in self.children():
             if child.is_folder():
                 files |= {f"{child.name}/{name}": data for name, data in child.read_files().items()}

@@ -49,5 +49,6 @@ def text_quality(sentences: Sequence[Estimate | None], styled: bool = True) -> Q
     clearest = max(known, key=lambda sentence: (sentence.changed, sentence.style))
     style = math.prod(s.style if s.changed or s is clearest else s.harmless for s in known)
     meaning, language = math.prod(s.meaning for s in known), math.prod(s.language for s in known)
-    own = (round(style * meaning * language, 4), round(style, 4)) if styled else (None, None)
-    return Quality(*own, round(meaning, 4), round(language, 4))
+    if not styled:
+        return Quality(None, None, round(meaning, 4), round(language, 4))
+    return Quality(*(round(p, 4) for p in (style * meaning * language, style, meaning, language)))

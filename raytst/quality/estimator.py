@@ -117,13 +117,13 @@ class Estimator:
         texts = [words for pair in pairs.values() for words in pair]
         implied = self._entailment([way for a, b in pairs.values() for way in ((a, b), (b, a))])
         implies = (dict(zip(implied, p, strict=True)) for p in zip(*implied.values(), strict=True))
-        sides = list(map(Side, texts, self._judge.read(texts), self._similarity(texts), implies))
+        seen = list(map(Side, texts, self._judge.read(texts), self._similarity(texts), implies))
         found = [
             Evidence(
                 a, b, surprise, cases[row].target or 0, self._lexicon, self._opposed
             ).features()
             for row, a, b, surprise in zip(
-                pairs, sides[::2], sides[1::2], self._language(texts[1::2]), strict=True
+                pairs, seen[::2], seen[1::2], self._language(texts[1::2]), strict=True
             )
         ]
         names = found[0] if found else ()

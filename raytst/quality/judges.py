@@ -30,7 +30,7 @@ _FOREIGN = 20.0  # nats by which another language must be likelier than English
 
 def fetch() -> dict[str, bytes]:
     """Each judge as a standard folder, in half precision."""
-    files = {}
+    files: dict[str, bytes] = {}
     for part in JUDGES:
         tokenizer, network = _download(part)
         if network.config.model_type == "deberta-v2":

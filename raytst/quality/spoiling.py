@@ -26,9 +26,8 @@ class Spoiler:
         self._short = [[s for s in own if len(s) <= _LONGEST_HALF] or own for own in sentences]
         self._salient = list(map(lexicon.style_words, range(len(sentences))))
         # By style: the words seen after a word, and those seen between two words.
-        self._fills: list[dict[tuple[str, ...], list[str]]] = []
-        for own in sentences:
-            self._fills.append(fills := defaultdict(list))
+        self._fills = [defaultdict[tuple[str, ...], list[str]](list) for _ in sentences]
+        for own, fills in zip(sentences, self._fills, strict=True):
             for sentence in own:
                 for before, word, after in zip(
                     ["", *sentence], sentence, [*sentence[1:], ""], strict=False

@@ -139,4 +139,4 @@ def test_a_small_corpus_is_pointed_to_the_method_that_suits_it(tmp_path, capsys,
     file = write_table(tmp_path / "p.csv", [(f"go {i}", f"do go {i}") for i in range(rows)])
     plan = Plan(Run(Location.of(tmp_path / "run")), "samlm", settings_for("samlm", "fast", {}))
     plan.check(open_corpus(file, pairs="rude,polite"))
-    assert ("suits them: --method seq2seq" in capsys.readouterr().err) == warned
+    assert ("suit it better: --method seq2seq" in capsys.readouterr().err) == warned

@@ -24,7 +24,7 @@ def transfer(command, models):
 
 def test_json_has_the_documented_keys(transfer):
     (result,) = transfer(BAD, "--json").json
-    assert list(result) == ["source", "text", "to", "status", "score", "edits"]
+    assert list(result) == ["source", "text", "to", "status", "score", "edits", "quality"]
     assert result["edits"] == [{"start": 15, "end": 19, "replacement": result["text"][15:-1]}]
 
 
