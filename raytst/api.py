@@ -154,6 +154,7 @@ def pairs(
     to: Names | None = None,
     describe: Mapping[str, str] | None = None,
     rows: int | None = None,
+    min_quality: float | None = None,
     concurrency: int = 8,
     resume: bool = False,
     address: str | None = None,
@@ -165,6 +166,7 @@ def pairs(
 ) -> dict[str, Any]:
     """Have a teacher rewrite `corpus` into the table of pairs `out`, as `raytst pairs` does.
 
+    `min_quality` is 0.7 for a model that has the estimate, and otherwise 0.
     Returns its `path`, the rows `tried`, `kept` and `dropped`, and `tokens_in` and `tokens_out`.
     """
     from raytst.cluster.teaching import teach
@@ -181,7 +183,13 @@ def pairs(
     }
     selection = Selection.of(opened, options.to, described, rows)
     lesson = Lesson.of(
-        selection, os.fspath(teacher), teacher_model, described, Location.of(out), resume
+        selection,
+        os.fspath(teacher),
+        teacher_model,
+        described,
+        Location.of(out),
+        resume,
+        min_quality,
     )
     teach(lesson, concurrency, address)
     return lesson.write()

@@ -70,6 +70,10 @@ def pairs(
         list[str] | None, Option(metavar="STYLE=WORDS", help="Tell an API what a style is.")
     ] = None,
     rows: Annotated[int | None, Option(min=1, metavar="N", help="Sources to try.")] = None,
+    min_quality: Annotated[
+        float | None,
+        Option(metavar="0..1", help="Default: 0.7 for a model with the estimate, and else 0."),
+    ] = None,
     concurrency: Annotated[
         int, Option(min=1, metavar="N", help="Requests in flight, over the whole cluster.")
     ] = 8,
@@ -100,6 +104,7 @@ def pairs(
         to=to,
         describe=described,
         rows=rows,
+        min_quality=min_quality,
         concurrency=concurrency,
         resume=resume,
         address=address,

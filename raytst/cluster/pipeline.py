@@ -10,6 +10,7 @@ from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity, Placement
 from raytst.cluster.runtime import connect
 from raytst.cluster.stages import prepare
+from raytst.cluster.teaching import answer
 from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
 from raytst.console import note, warn
@@ -20,6 +21,8 @@ from raytst.evaluation.scores import collapses
 from raytst.methods import method_named
 from raytst.methods.settings import Settings
 from raytst.model_folder import copy_model, is_model, read_card
+from raytst.quality.stages import STAGES as QUALITY_STAGES
+from raytst.runs.course import Course
 from raytst.runs.fitting import Job
 from raytst.runs.folder import STUDY, Run
 from raytst.runs.objective import choose_objective
@@ -86,9 +89,12 @@ def train(
     }
     for job in jobs.values():
         job.plan.check(corpus)
+    course = Course.of(corpus, [job.plan for job in jobs.values()])
     tracker = Tracker(run, track)
     request = with_objective(request, quality, corpus, run, resume)
     with working_on(run, corpus, request, resume, placement) as (capacity, workers):
+        if course and not is_model(run.model):
+            make_pairs(course, capacity, placement, tracker)
         train_jobs(jobs, capacity, workers, tracker)
         if not is_model(run.model):
             best = max(jobs.values(), key=lambda job: read_card(job.model)[1].dev[run.objective])
@@ -108,6 +114,18 @@ def train_jobs(jobs: dict[str, Job], capacity: Capacity, workers: int, tracker: 
         folders = {name: job.folder for name, job in jobs.items()}
         with tracker.following(jobs), watching(folders, tracker.update):
             fit(list(jobs.values()), workers, share)
+
+
+def make_pairs(course: Course, capacity: Capacity, placement: Placement, tracker: Tracker) -> None:
+    if course.job:
+        workers = min(capacity.workers(placement.workers), capacity.slots(now=True))
+        train_jobs({"teacher": course.job}, capacity, workers, tracker)
+    lesson = course.lesson()
+    answer(lesson.teacher, lesson.journal, lesson.batches, capacity)
+    if course.judge:
+        prepare([QUALITY_STAGES], course.pupil.run.store, capacity)
+        answer(course.judge, lesson.verdicts, lesson.answered, capacity)
+    course.finish(lesson)
 
 
 def study_masking(

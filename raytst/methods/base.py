@@ -47,12 +47,21 @@ class Candidate(NamedTuple):
     probabilities: np.ndarray | None = None  # [styles]
 
 
+class Teaching(NamedTuple):
+    """How a method that learns from pairs gets them, where the corpus has none."""
+
+    teacher: str  # a method to train, or a model
+    budget: float  # of that training
+    rows: int  # sentences that it rewrites
+    min_quality: float  # of a rewrite that is learnt as it is
+    turned_share: float  # of the rewrites, the best by style and meaning, that are turned round
+
+
 class Method(nn.Module, ABC, Generic[S]):
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
     search_space: ClassVar[Mapping[str, Range]]
     paper: ClassVar[Mapping[str, Any] | None] = None  # how that preset differs from the defaults
-    needs_pairs: ClassVar[bool] = False
     implies_quality: ClassVar[bool] = False  # it needs downloads anyway
     is_large: ClassVar[bool] = False  # its gradients take longer to exchange than to compute
     generates: ClassVar[bool] = False  # it writes any word, and owes its style to no classifier
@@ -66,6 +75,11 @@ class Method(nn.Module, ABC, Generic[S]):
     def stages(cls, settings: S) -> dict[str, Stage]:
         """What must be prepared before training, besides the corpus's rows."""
         return {}
+
+    @classmethod
+    def teaching(cls, settings: S) -> Teaching | None:
+        """None for a method that needs no pairs."""
+        return None
 
     @classmethod
     def enough_rows(cls, settings: S) -> int:

@@ -19,7 +19,7 @@ from raytst.quality.calibration import Calibration, Features
 from raytst.quality.corpus_judge import CorpusJudge
 from raytst.quality.estimate import QUESTIONS, Case, Estimate
 from raytst.quality.features import Evidence, Side
-from raytst.quality.judges import Entailment, Language, Similarity, foreign_language
+from raytst.quality.judges import MOST_ROWS, Entailment, Language, Similarity, foreign_language
 from raytst.quality.lexicon import Lexicon
 from raytst.quality.reading import Words, plain_words
 from raytst.quality.spoiling import Spoiler
@@ -27,7 +27,7 @@ from raytst.storage import Location
 
 CALIBRATION, _JUDGE, _CORPUS = "calibration.json", "judge.safetensors", "corpus.json"
 _MOST_WORDS = 300  # on one side of a case
-_ROWS, _ROW_WORDS = 20_000, 64  # of each style that the judge learns from, and of each row
+_ROW_WORDS = 64  # of each row that the judge learns from
 _SWAPS = 100
 # The share of swapped style words that contradict, from styles that never do to those that always
 # do. On dev, sentiment gave 0.7, Shakespeare's English 0.3 and toxicity 0.15.
@@ -42,7 +42,7 @@ def adapted(
 ) -> dict[str, bytes]:
     """The rest of an estimator's files, from each style's training texts."""
     sentences = [
-        [plain_words(text)[:_ROW_WORDS] for text in heapq.nsmallest(_ROWS, own, key=text_key)]
+        [plain_words(text)[:_ROW_WORDS] for text in heapq.nsmallest(MOST_ROWS, own, key=text_key)]
         for own in texts
     ]
     lexicon, base = Lexicon.of(sentences), Entailment(pretrained)

@@ -23,6 +23,7 @@ JUDGES = {
     "similarity": ("sentence-transformers/all-MiniLM-L6-v2", "AutoModel"),
     "language": ("HuggingFaceTB/SmolLM2-135M", "AutoModelForCausalLM"),
 }
+MOST_ROWS = 20_000  # of each style, that the judges are adapted to
 _REACH = 48  # pieces
 _SAMPLE = 500  # training rows, whose language is the corpus's
 _FOREIGN = 20.0  # nats by which another language must be likelier than English

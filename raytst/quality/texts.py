@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from raytst.quality.estimate import Case, Quality, text_quality
 from raytst.quality.estimator import Estimator
-from raytst.text.prose import prose_blocks
-from raytst.text.sentences import pieces
+from raytst.text.prose import prose_sentences
 
 _PIECE_TOKENS = 64
 
@@ -23,15 +22,7 @@ def assess(estimator: Estimator, texts: Sequence[Case]) -> list[Quality | None]:
 
 def _aligned(text: Case) -> list[Case]:
     """Sentence by sentence. Where some were split or merged, the text is judged as one."""
-    ours, theirs = _sentences(text.source), _sentences(text.rewrite)
+    ours, theirs = (prose_sentences(side, _PIECE_TOKENS) for side in text[:2])
     if len(ours) == len(theirs):
         return [Case(*sides, text.target) for sides in zip(ours, theirs, strict=True)]
     return [Case(" ".join(ours), " ".join(theirs), text.target)] if ours else []
-
-
-def _sentences(text: str) -> list[str]:
-    return [
-        text[piece[0].start : piece[-1].end]
-        for tokens in prose_blocks(text)
-        for piece in pieces(text, tokens, _PIECE_TOKENS, by_sentence=True)
-    ]

@@ -38,6 +38,7 @@ class Job:
     plan: Plan
     folder: Location
     deadline: float = math.inf
+    teaches: bool = False  # if so it writes every style, whichever the run is to learn
 
     @property
     def model(self) -> Location:
@@ -52,7 +53,7 @@ class Job:
         plan, settings = self.plan, self.plan.settings
         torch.manual_seed(settings.seed)
         model, examples = method_named(plan.method).untrained(settings, plan.run.store)
-        model.targets = model.targets or plan.run.store.targets
+        model.targets = model.targets or (None if self.teaches else plan.run.store.targets)
         model.to(device)
         phases = model.phases(len(examples))
         progress = ProgressFile(self.folder, phases)

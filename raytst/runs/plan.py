@@ -6,7 +6,6 @@ from raytst.console import warn
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
-from raytst.errors import UserError
 from raytst.evaluation.items import Item, with_targets
 from raytst.evaluation.judges import DEV_JUDGE, Judges
 from raytst.methods import method_named
@@ -20,10 +19,7 @@ from raytst.stages.helpers import LanguageModel, TrainedClassifier
 from raytst.stages.shards import read_split
 from raytst.stages.tokens import Tokens
 
-PRETRAINED_ADVICE = (
-    "A pretrained model may suit it better: --method seq2seq if you have pairs, or else "
-    "--method editor --set encoder=distilbert/distilbert-base-uncased"
-)
+PRETRAINED_ADVICE = "A pretrained model may suit it better: --method seq2seq"
 
 
 @dataclass(frozen=True)
@@ -52,11 +48,6 @@ class Plan:
         )
 
     def check(self, corpus: Corpus) -> None:
-        if method_named(self.method).needs_pairs and not corpus.paired:
-            raise UserError(
-                f"{corpus.name}: holds no pairs, which {self.method} learns from. Name two columns "
-                "with --pairs A,B, give the columns source, rewrite and to, or use --method editor."
-            )
         rows = sum(counts["train"] for counts in corpus.summary.styles.values())
         if rows < method_named(self.method).enough_rows(self.settings):
             warn(

@@ -131,6 +131,9 @@ def _space(
         given = values[key]
         ends = given if isinstance(given, list) else [given.get("low"), given.get("high")]
         ends = [getattr(base.checked(dict(base) | {key: end}), key) for end in ends]
+        teach = method_named(method).teaching
+        if any(teach(base.model_copy(update={key: end})) != teach(base) for end in ends):
+            raise UserError(f"cannot search {key}: all trials share one set of pairs. Fix it.")
         if isinstance(given, list) and given:
             dimensions[key] = ends
         elif _is_range(given, ends):

@@ -61,11 +61,19 @@ class TaskStage(Stage):
     def build(self, store: "Store", folder: Location, device: str) -> Facts: ...
 
 
-class _Rows(Stage):
-    key = "rows"
+class _Given(Stage):
+    """Written by the pipeline, before the stages that methods declare."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    @property
+    def key(self) -> str:
+        return self._key
 
 
-ROWS = _Rows()  # the corpus itself, which every run has
+ROWS = _Given("rows")  # the corpus itself, which every run has
+TAUGHT = _Given("taught")  # a teacher's pairs, as rows, where a method needs some
 
 
 @dataclass(frozen=True)

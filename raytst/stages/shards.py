@@ -1,6 +1,7 @@
 """Tables as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raytst.corpus.corpus import SPLITS, Corpus
+from raytst.corpus.sources import Row
 from raytst.storage import Location
 
 SHARD_ROWS = 20_000
@@ -44,8 +46,13 @@ def read_split(folder: Location, split: str) -> pa.Table:
 
 
 def write_rows(corpus: Corpus, folder: Location) -> dict[str, Any]:
-    stream, styles, count = corpus.rows(), corpus.styles, 0
-    while shard := list(itertools.islice(stream, SHARD_ROWS)):
+    count = write_shards(corpus.rows(), corpus.styles, corpus.paired, folder)
+    return {"styles": corpus.styles, "rows": count, "targets": corpus.targets}
+
+
+def write_shards(rows: Iterator[Row], styles: list[str], paired: bool, folder: Location) -> int:
+    count = 0
+    while shard := list(itertools.islice(rows, SHARD_ROWS)):
         columns = {
             "row": np.arange(count, count + len(shard)),
             "text": [row.text for row in shard],
@@ -53,12 +60,12 @@ def write_rows(corpus: Corpus, folder: Location) -> dict[str, Any]:
             "style": np.array([styles.index(row.style) for row in shard], np.int8),
             "split": np.array([SPLITS.index(row.split) for row in shard], np.int8),
         }
-        if corpus.paired:
+        if paired:
             columns["rewrite"] = [row.rewrite for row in shard]
             columns["to"] = [row.to for row in shard]
         write_shard(pa.table(columns), folder / f"{count:012}.parquet")
         count += len(shard)
-    return {"styles": styles, "rows": count, "targets": corpus.targets}
+    return count
 
 
 def as_lists(flat: np.ndarray, lengths: np.ndarray) -> pa.ListArray:

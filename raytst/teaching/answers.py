@@ -33,6 +33,7 @@ class Answer(NamedTuple):
     fault: str = ""  # one that the teacher or its API stated
     tokens_in: int = 0
     tokens_out: int = 0
+    quality: dict[str, float] | None = None  # in a judge's answer
 
 
 def cleaned(source: str, answer: str) -> str:

@@ -1,7 +1,7 @@
 """Every answer that a teacher has given, kept beside the table, so that none is paid for twice."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,15 +9,18 @@ from raytst.errors import UserError
 from raytst.storage import Location
 from raytst.teaching.answers import Answer
 from raytst.teaching.sources import Source
-from raytst.teaching.teachers import ApiTeacher, ModelTeacher
+from raytst.teaching.teachers import ApiTeacher, Teacher
 
 BATCH = 128  # sources
 _MANIFEST = "request.json"
+
+Batch = tuple[int, list[Source]]  # with its number
 
 
 @dataclass(frozen=True)
 class Journal:
     table: Location
+    kind: str = ""  # what its files' names start with, to set a judge's apart from a teacher's
 
     @property
     def folder(self) -> Location:
@@ -58,9 +61,13 @@ class Journal:
         files = [*[whole][: whole.exists()], *(f for f in parts.children() if f.name[0] != ".")]
         return {int(k): Answer(*v) for file in files for k, v in file.read_json().items()}
 
-    def fill(
-        self, batch: int, sources: Sequence[Source], teacher: ApiTeacher | ModelTeacher
-    ) -> None:
+    def unanswered(self, batches: Iterable[Batch]) -> Iterator[tuple[int, list[Source], int]]:
+        """The batches that lack answers, and how many."""
+        for number, sources in batches:
+            if missing := len({*range(len(sources))} - self.answers(number).keys()):
+                yield number, sources, missing
+
+    def fill(self, batch: int, sources: Sequence[Source], teacher: Teacher) -> None:
         """Ask for what is missing. An API's answers are each stored as they arrive."""
         (whole, parts), found = self._files(batch), self.answers(batch)
         missing = [row for row in range(len(sources)) if row not in found]
@@ -76,4 +83,5 @@ class Journal:
             parts.remove()
 
     def _files(self, batch: int) -> tuple[Location, Location]:
-        return self.folder / f"{batch:07}.json", self.folder / f"{batch:07}"
+        name = f"{self.kind}{batch:07}"
+        return self.folder / f"{name}.json", self.folder / name

@@ -9,6 +9,7 @@ from raytst.corpus.columns import label_of
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.splits import text_key
 from raytst.errors import UserError, unknown
+from raytst.text.prose import prose_sentences
 
 PLAIN = "plain"  # what examples of a lone style are rewritten into
 
@@ -17,6 +18,11 @@ class Source(NamedTuple):
     text: str
     style: str
     to: str
+    context: str = ""
+    rewrite: str = ""  # once a teacher has given a sound one
+
+    def turned_round(self) -> "Source":
+        return Source(self.rewrite, self.to, self.style, self.context, self.text)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Selection:
     targets: list[str]
     rows: int | None
     turned: bool  # the corpus has only the wanted style, so each pair is turned round
+    max_tokens: int | None = None  # if given, each sentence of a text is a source
 
     @classmethod
     def of(
@@ -53,17 +60,19 @@ class Selection:
 
     def _of_style(self, style: str) -> Iterator[Source]:
         others = [target for target in self.targets if target != style]
-        for key, text in self._texts(style) if others else ():
-            yield Source(text, style, others[key % len(others)])
+        for key, text, context in self._texts(style) if others else ():
+            yield Source(text, style, others[key % len(others)], context)
 
     def examples(self, style: str, count: int) -> list[str]:
-        return [text for _, text in itertools.islice(self._texts(style), count)]
+        return [text for _, text, _ in itertools.islice(self._texts(style), count)]
 
-    def _texts(self, style: str) -> Iterator[tuple[int, str]]:
+    def _texts(self, style: str) -> Iterator[tuple[int, str, str]]:
         """Each text once. Dev and test stay unseen, where the corpus can be evaluated on."""
         seen, every = set[int](), len(self.corpus.styles) == 1
         for row in self.corpus.rows():
-            wanted = row.style == style and (every or row.split == "train")
-            if wanted and (key := text_key(row.text)) not in seen:
-                seen.add(key)
-                yield key, row.text
+            if row.style == style and (every or row.split == "train"):
+                most = self.max_tokens
+                for text in prose_sentences(row.text, most) if most else [row.text]:
+                    if (key := text_key(text)) not in seen:
+                        seen.add(key)
+                        yield key, text, row.context

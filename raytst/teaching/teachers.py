@@ -1,4 +1,7 @@
-"""A teacher is a raytst model, or a large model behind an OpenAI-compatible API."""
+"""A teacher is a raytst model, or a large model behind an OpenAI-compatible API.
+
+A judge answers in the same way, with the quality of each rewrite.
+"""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from raytst.errors import RaytstError, UserError, import_extra
+from raytst.quality.estimate import Case
 from raytst.storage import Location
 from raytst.teaching.answers import Answer
 from raytst.teaching.prompt import messages
@@ -22,9 +26,14 @@ _SPARE_TOKENS = 2048  # beyond the source's length: some models think before the
 _FAULTS = {"length": "cut off", "content_filter": "a refusal"}  # by finish reason
 
 
+def is_api(teacher: str) -> bool:
+    return teacher.lower().startswith(("http://", "https://"))
+
+
 @dataclass
 class ModelTeacher:
     model: Location
+    ranks: bool = False  # its candidates by their quality, which takes about five times as long
     device: str | None = None
 
     @cached_property
@@ -35,10 +44,33 @@ class ModelTeacher:
 
     def answer(self, sources: Sequence[Source], keep: Keep) -> None:
         for to in {source.to for source in sources}:
-            rows = [row for row, source in enumerate(sources) if source.to == to]
-            rewrites = self.rewriter.transfer([sources[row].text for row in rows], to)
-            for row, rewrite in zip(rows, rewrites, strict=True):
+            own = {row: source for row, source in enumerate(sources) if source.to == to}
+            texts, contexts = [s.text for s in own.values()], [s.context for s in own.values()]
+            rewrites = self.rewriter.transfer(texts, to, context=contexts, quality=self.ranks)
+            for row, rewrite in zip(own, rewrites, strict=True):
                 keep(row, Answer(rewrite.text, "not in the style" * (rewrite.status == "failed")))
+
+
+@dataclass
+class Judge:
+    files: Callable[[], Mapping[str, bytes]]  # an estimator's
+    styles: Sequence[str]
+    device: str = "cpu"
+
+    @cached_property
+    def estimator(self) -> Any:
+        from raytst.quality.estimator import Estimator
+
+        return Estimator(self.files(), self.styles, self.device)
+
+    def answer(self, sources: Sequence[Source], keep: Keep) -> None:
+        from raytst.quality.texts import assess
+
+        cases = [Case(s.text, s.rewrite, self.styles.index(s.to)) for s in sources if s.rewrite]
+        found = iter(assess(self.estimator, cases))
+        for row, source in enumerate(sources):
+            quality = next(found) if source.rewrite else None
+            keep(row, Answer("", quality=vars(quality) if quality else None))
 
 
 @dataclass
@@ -106,3 +138,6 @@ class ApiTeacher:
             f"{self.place}: still failed after {_RETRIES} retries: {said.rstrip('.')}. No answer "
             "is lost. Go on with --resume, perhaps with a lower --concurrency."
         )
+
+
+Teacher = ApiTeacher | ModelTeacher | Judge

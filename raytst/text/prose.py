@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import regex
 from markdown_it import MarkdownIt
 
-from raytst.text.sentences import is_abbreviation
+from raytst.text.sentences import is_abbreviation, pieces
 from raytst.text.tokens import TAG, Token, tokenize
 
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
@@ -117,3 +117,11 @@ def _blocks(text: str) -> Iterator[tuple[int, int]]:
             block = block[0] if block else start, starts[number + 1]
     if block:
         yield block
+
+
+def prose_sentences(text: str, max_tokens: int) -> list[str]:
+    return [
+        text[piece[0].start : piece[-1].end]
+        for tokens in prose_blocks(text)
+        for piece in pieces(text, tokens, max_tokens, by_sentence=True)
+    ]

@@ -1,10 +1,16 @@
 import csv
+import itertools
+from functools import partial
+from unittest import mock
 
 import pytest
 
 import raytst
+from raytst import cli
 from raytst.api import open_corpus
+from raytst.runs.course import Course
 from tests import toy_pairs, toys
+from tests.cluster.helpers import flags
 from tests.teaching.server import KEY, serving
 
 pytest.importorskip("openai")
@@ -103,3 +109,80 @@ def test_a_model_teaches_from_training_rows_alone(toy_corpus, models, tmp_path):
     assert {row.text for row in rows} <= {row.text for row in toys.TRAIN if row.style == "negative"}
     wanted = raytst.load(models("samlm")).transfer([row.text for row in rows], "positive")
     assert [row.rewrite for row in rows] == [rewrite.text for rewrite in wanted]
+
+
+def test_a_model_with_the_estimate_keeps_what_passes_and_is_not_asked_twice(
+    toy_corpus, judged, tmp_path, command
+):
+    out = tmp_path / "p.csv"
+    asked = ["pairs", toy_corpus, "--out", out, "--teacher", judged, "--rows", 20]
+    assert "quality under 0.7" in command(*asked)  # the tiny judges think little of anything
+    answers = {file: file.read_bytes() for file in tmp_path.glob("*.answers/*0.json")}
+    command(*asked, "--resume", "--min-quality", 0)
+    every = read(out)
+    found = raytst.load(judged).assess(*([row[side] for row in every] for side in range(3)))
+    usable = sorted(quality.usable for quality in found)
+    gap, bar = max((b - a, (a + b) / 2) for a, b in itertools.pairwise(usable))
+    command(*asked, "--resume", "--min-quality", bar)
+    assert gap > 0
+    assert read(out) == [row for row, q in zip(every, found, strict=True) if q.usable >= bar]
+    assert len(answers) == 2
+    assert answers == {file: file.read_bytes() for file in answers}
+
+
+@pytest.mark.slow
+def test_an_apis_pairs_are_judged_in_a_style_that_the_corpus_lacks(
+    rude, tmp_path, monkeypatch, judges_folder
+):
+    with serving(KINDER.get) as server:
+        options = {"teacher": server.url, "teacher_model": "large", "describe": {"polite": "kind"}}
+        ask = partial(raytst.pairs, rude, tmp_path / "p.csv", rows=30, **options)
+        monkeypatch.setenv("RAYTST_JUDGES", str(tmp_path / "nothing"))
+        with pytest.raises(raytst.UserError, match="quality is unavailable"):
+            ask(min_quality=1)
+        assert not server.answered
+        monkeypatch.setenv("RAYTST_JUDGES", str(judges_folder))
+        assert ask(min_quality=1)["dropped"] == {"quality under 1": 30}
+        assert ask(min_quality=1e-9, resume=True)["kept"] > 0
+    assert len(server.answered) == 30
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("tiny_judges")
+def test_one_run_trains_a_teacher_makes_pairs_and_learns_them_through_a_stop(
+    base, toy_corpus, tmp_path, command
+):
+    run, own = tmp_path / "run", {"teacher_rows": 400, "min_quality": 1, "epochs": 2}
+    asked = ["train", toy_corpus, "--out", run, "--method", "seq2seq", "--to", "positive"]
+    asked += flags(toy_pairs.QUICK | own | {"base": base, "teacher": "samlm", "max_steps": 150})
+    with (
+        mock.patch.object(Course, "finish", side_effect=raytst.UserError("stopped")),
+        pytest.raises(SystemExit),
+    ):
+        cli.main([*map(str, asked)])
+    with mock.patch("raytst.cluster.teaching.RayShards", side_effect=AssertionError) as shards:
+        assert "(seq2seq)" in command(*asked, "--resume")
+    assert not shards.mock_calls
+
+    pairs, teacher = read(run / "pairs.csv"), raytst.load(run / "teacher")
+    assert 50 < len(pairs) <= 100
+    assert {pair[2:] for pair in pairs} == {("positive", "negative")}
+    real = [pair[1] for pair in pairs]
+    assert all(any(text in row.text for row in toys.TRAIN) for text in real)
+    assert [pair[0] for pair in pairs] == [r.text for r in teacher.transfer(real, "negative")]
+    assert raytst.load(run).targets == ("positive",)
+    assert "usable" in raytst.load(run).info["dev"]
+
+
+@pytest.mark.slow
+def test_a_sweep_takes_a_teacher_and_shares_its_pairs(base, toy_corpus, models, tmp_path):
+    settings = toy_pairs.QUICK | {"base": base, "teacher": str(models("samlm")), "epochs": 1}
+    options = {"methods": "seq2seq", "trials": 2, "quality": False}
+    with pytest.raises(raytst.UserError, match="cannot search teacher_rows"):
+        raytst.sweep(toy_corpus, tmp_path, settings=settings | {"teacher_rows": [5, 9]}, **options)
+    trained = raytst.sweep(
+        toy_corpus, tmp_path, settings=settings | {"teacher_rows": 99}, **options
+    )
+    assert [trial["status"] for trial in trained.trials] == ["finished"] * 2
+    assert 50 < len(read(tmp_path / "pairs.csv")) <= 99
+    assert not (tmp_path / "teacher").exists()

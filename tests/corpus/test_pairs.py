@@ -129,9 +129,12 @@ def test_mistakes_make_no_run(pairs, tmp_path, command, flags, message):
     assert not (tmp_path / "run").exists()
 
 
-def test_seq2seq_asks_for_pairs(toy_corpus, tmp_path):
-    with pytest.raises(raytst.UserError, match="holds no pairs"):
-        raytst.train(toy_corpus, tmp_path / "run", method="seq2seq")
+@pytest.mark.parametrize("teacher", ["edtor", "seq2seq", "http://127.0.0.1:1/v1"])
+def test_a_wrong_teacher_makes_no_run(toy_corpus, base, tmp_path, teacher):
+    settings = {"base": base, "teacher": teacher}
+    with pytest.raises(raytst.UserError, match=r"is no model, and none of .*`raytst pairs`"):
+        raytst.train(toy_corpus, tmp_path / "run", method="seq2seq", settings=settings)
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(("rows", "warned"), [(500, True), (2500, False)])

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from raytst.console import warn
 from raytst.errors import UserError
-from raytst.methods.base import Candidate, Method, Segment
+from raytst.methods.base import Candidate, Method, Segment, Teaching
 from raytst.methods.seq2seq import network, rehearsal
 from raytst.methods.seq2seq.card import model_card
 from raytst.methods.seq2seq.examples import IGNORED, PairBatch, PairExamples
@@ -41,7 +41,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
     name = "seq2seq"
     settings_type = Seq2SeqSettings
     search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(1, 10)}
-    needs_pairs = implies_quality = is_large = generates = True
+    implies_quality = is_large = generates = True
 
     def __init__(
         self,
@@ -76,6 +76,16 @@ class Seq2Seq(Method[Seq2SeqSettings]):
             "tokens": classifier.tokens,
             "style classifier": classifier,
         }
+
+    @classmethod
+    def teaching(cls, settings: Seq2SeqSettings) -> Teaching:
+        return Teaching(
+            settings.teacher,
+            settings.teacher_budget,
+            settings.teacher_rows,
+            settings.min_quality,
+            settings.turned_share,
+        )
 
     @classmethod
     def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, Examples]:
@@ -216,7 +226,13 @@ def _new_scorer(settings: Seq2SeqSettings, store: Store) -> Scorer:
     scorer = Scorer(stage.load(store), stage.tokens.vocabulary(store))
     dev = read_split(store.files(ROWS), "dev").to_pylist()
     for target, style in enumerate(store.styles):
-        rows = [row for row in dev if row["to"] == style and row["text"] != row["rewrite"]]
+        rows = [
+            row
+            for row in dev
+            if row.get("to", style) == style
+            and row["style"] != target
+            and row["text"] != row.get("rewrite")
+        ]
         texts, contexts = ([row[name] for row in rows] for name in ("text", "context"))
         scorer.calibrate(target, texts, contexts, settings.left_alone)
     return scorer

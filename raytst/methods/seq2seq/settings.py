@@ -19,7 +19,14 @@ class Seq2SeqSettings(Settings):
     dev_rows: int = Field(300, ge=2, description="Dev sentences scored to choose a checkpoint")
     attempts: int = Field(1, ge=1, le=8, description="Tries at a sentence, each one stronger")
     screen: bool = Field(True, description="Skip sentences that are surely in the target style")
+    teacher: str = Field(
+        "editor", min_length=1, description="Without pairs: a method or a model, to make them"
+    )
+    teacher_budget: float = Field(0.5, gt=0, description="The `budget` of that method")
+    teacher_rows: int = Field(4000, ge=2, description="Sentences that it rewrites")
+    min_quality: float = Field(0.7, ge=0, le=1, description="Of a rewrite that is learnt as it is")
 
+    turned_share: float = 0.5  # of the teacher's rewrites, the best, that are learnt backwards
     lora_scale: float = 8.0  # of an adapter's output, so that one learning rate suits both kinds
     revision_rate: float = 0.5  # of the learning rate, when going on from an earlier model
     left_alone: float = 0.02  # the most of the dev sources that the classifier may call settled

@@ -7,7 +7,7 @@ from raytst.errors import UserError, import_extra
 from raytst.methods.base import QUALITY
 from raytst.methods.seq2seq import network
 from raytst.methods.seq2seq.pairs import encode_pairs
-from raytst.stages.base import ROWS, DriverStage, Facts, Read, Stage, Store
+from raytst.stages.base import ROWS, TAUGHT, DriverStage, Facts, Read, Stage, Store
 from raytst.storage import Location, digest
 
 _CARD = "model.json"
@@ -62,5 +62,6 @@ class Pairs(DriverStage):
 
     def build(self, store: Store, folder: Location, read: Read) -> Facts:
         tokenizer = (store.files(self.base) / network.TOKENIZER).read_bytes().decode()
-        read(store.files(ROWS)).map(encode_pairs, tokenizer).write(folder)
+        rows = TAUGHT if store.has(TAUGHT) else ROWS
+        read(store.files(rows)).map(encode_pairs, tokenizer).write(folder)
         return {}
