@@ -44,17 +44,18 @@ def working_on(
     corpus.check_targets()
     request = {"to": corpus.targets, "corpus": corpus.summary.fingerprint, **request}
     large = all(method_named(name).is_large for name in request.get("methods", ["samlm"]))
+    rows = corpus.summary.training_rows
     run.check_free(request, resume)
     _describe(corpus)
     with connect(placement.address), full_disk_named(run.folder):
         capacity = Capacity.of_cluster(placement.max_gpus)
-        wanted = capacity.workers(placement.workers, large)
+        wanted = capacity.workers(placement.workers, large, rows)
         capacity = bring_up(capacity, wanted, placement.workers or 1)
         check_gpus(capacity)
         check_shared(run.folder, capacity)
         with run.claimed(request, resume, corpus.name):
             run.store.add(ROWS, partial(write_rows, corpus))
-            yield capacity, capacity.workers(placement.workers, large)
+            yield capacity, capacity.workers(placement.workers, large, rows)
 
 
 def with_objective(
@@ -118,7 +119,8 @@ def train_jobs(jobs: dict[str, Job], capacity: Capacity, workers: int, tracker: 
 
 def make_pairs(course: Course, capacity: Capacity, placement: Placement, tracker: Tracker) -> None:
     if course.job:
-        workers = min(capacity.workers(placement.workers), capacity.slots(now=True))
+        wanted = capacity.workers(placement.workers, rows=course.corpus.summary.training_rows)
+        workers = min(wanted, capacity.slots(now=True))
         train_jobs({"teacher": course.job}, capacity, workers, tracker)
     lesson = course.lesson()
     answer(lesson.teacher, lesson.journal, lesson.batches, capacity)

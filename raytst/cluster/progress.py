@@ -36,7 +36,7 @@ def watching(
 
     def watch() -> None:
         with progress_bars() as show:
-            stopped = False
+            stopped, noted = False, {None}
             while not stopped:
                 stopped = stop.wait(1)
                 for label, folder in folders.items():
@@ -44,6 +44,9 @@ def watching(
                         progress = (folder / PROGRESS).read_json()
                         name = ", ".join(filter(None, (label, progress.get("part"))))
                         show(name, progress["done"], progress["total"])
+                        if progress.get("note") not in noted:
+                            noted.add(progress["note"])
+                            note(progress["note"])
                 with contextlib.suppress(UserError):  # the storage may be back next time
                     also()
 

@@ -14,7 +14,8 @@ from raytst.errors import UserError
 PRIVATE_LABEL = "raytst/private"  # on the one node of a Ray that raytst started
 ON_HEAD = {"node:__internal_head__": 0.001}
 GPUS_VARIABLE = "RAYTST_MAX_GPUS"
-_USUAL_WORKERS = 4  # more would each get too small a share of a default batch
+_USUAL_WORKERS = 4
+_ROWS_A_WORKER = 100_000  # with fewer, a further worker's larger batch would leave too few steps
 _MOST_THREADS = 8
 _MOST_NODES = 1000  # of one type; more change no plan
 
@@ -95,13 +96,13 @@ class Capacity:
         nodes, on_gpus = self.present if now else self.possible, self.gpus > 0
         return sum(min(node) if on_gpus else node.cpus for node in nodes)
 
-    def workers(self, asked: int | None, large: bool = False) -> int:
+    def workers(self, asked: int | None, large: bool = False, rows: int = 0) -> int:
         """On CPUs, a `large` model gets one to a node, whose threads exchange no gradients."""
         if asked is not None and asked < 1:
             raise UserError(f"--workers must be at least 1, not {asked}")
         nodes = sum(node.cpus > 0 for node in self.possible)
         room = nodes if large and not self.gpus else self.slots()
-        count = asked or max(1, min(room, _USUAL_WORKERS))
+        count = asked or max(1, min(room, max(_USUAL_WORKERS, rows // _ROWS_A_WORKER)))
         if count > self.slots():
             raise UserError(
                 f"{count} workers need {count} {'GPUs and CPUs' if self.gpus else 'CPUs'}, and "

@@ -1,4 +1,4 @@
-"""A corpus, streamed one way: tables, then rows (sources.py), styles, and splits."""
+"""A corpus, streamed one way: tables, then rows (sources.py), styles, a spool, and splits."""
 
 import array
 import hashlib
@@ -17,6 +17,7 @@ from raytst.corpus.folders import Layout, read_folder, read_table
 from raytst.corpus.named import NAMED, fetch
 from raytst.corpus.sources import Options, Row
 from raytst.corpus.splits import hold_out, hold_out_pairs, text_key
+from raytst.corpus.spool import Spool
 from raytst.corpus.styles import Styles
 from raytst.errors import UserError, quoted, unknown
 from raytst.storage import Location
@@ -41,6 +42,10 @@ class Summary:
     fingerprint: str
     warnings: list[str] = field(default_factory=list)
     pairs: dict[str, dict[str, int]] = field(default_factory=dict)  # by target, then split
+
+    @property
+    def training_rows(self) -> int:
+        return sum(counts["train"] for counts in self.styles.values())
 
 
 class Corpus:
@@ -105,32 +110,42 @@ class Corpus:
         ]
         return found[0] if len(found) == 1 and "test" not in self._held_out.values() else []
 
-    def rows(self, skipped: Counter[str] | None = None) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row]:
         """Every row with its split, in the files' order."""
+        return (row for row, _ in self._keyed_rows())
+
+    def _keyed_rows(self) -> Iterator[tuple[Row, int]]:
         held = self._held_out
-        for row in self._styles.rows(Counter() if skipped is None else skipped):
-            if row.to and not self._is_wanted(row.to):
-                row = row._replace(to="")
-            if row.split in ("dev", "test"):
-                yield row
-            else:
-                split = held.get(text_key(row.text), "train") if held else "train"
-                yield Row(row.text, row.style, split, *row[3:])
+        for (text, style, split, context, rewrite, to), key in self._parsed[0]:
+            split = split if split in ("dev", "test") else held.get(key, "train")
+            yield (
+                Row(text, style, split, context, rewrite, to * bool(to and self._is_wanted(to))),
+                key,
+            )
+
+    @cached_property
+    def _parsed(self) -> tuple[Spool, Counter[str]]:
+        """The rows, and the reasons for those that were skipped."""
+        skipped: Counter[str] = Counter()
+        return Spool(self._styles.rows(skipped)), skipped
 
     @cached_property
     def _held_out(self) -> dict[int, str]:
-        return (hold_out_pairs if self.paired else hold_out)(self._styles.rows(Counter()))
+        return (hold_out_pairs if self.paired else hold_out)(self._parsed[0])
 
     @cached_property
     def summary(self) -> Summary:
-        skipped: Counter[str] = Counter()
+        skipped = self._parsed[1]
         counts: Counter[tuple[str, str]] = Counter()
         pairs: Counter[tuple[str, str]] = Counter()
         keys = {split: array.array("Q") for split in SPLITS}
         content = hashlib.sha256()
-        for row in self.rows(skipped):
+        for row, key in self._keyed_rows():
             counts[row.style, row.split] += 1
-            keys[row.split].append(text_key(row.context + row.text + row.rewrite))
+            has_more = row.context or row.rewrite
+            keys[row.split].append(
+                text_key(row.context + row.text + row.rewrite) if has_more else key
+            )
             content.update(repr(row[:] if row.rewrite else row[:4]).encode())
             if row.to:
                 pairs[row.to, row.split] += 1

@@ -18,16 +18,16 @@ def text_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(plain, digest_size=8, key=b"raytst").digest(), "big")
 
 
-def hold_out(rows: Iterable[Row]) -> dict[int, str]:
+def hold_out(rows: Iterable[tuple[Row, int]]) -> dict[int, str]:
     """The split of each held-out text, by its key. Each style gives its smallest keys."""
     heaps: dict[str, list[int]] = defaultdict(list)
     members: dict[str, set[int]] = defaultdict(set)
     splits = ["dev", "test"]  # that are missing
-    for row in rows:
+    for row, key in rows:
         if row.split in ("dev", "test"):
             splits = [split for split in splits if split != row.split]
             continue
-        key, heap = text_key(row.text), heaps[row.style]
+        heap = heaps[row.style]
         full = len(heap) == round(MOST / SHARE)
         if key not in members[row.style] and (not full or key < -heap[0]):
             members[row.style].add(key)
@@ -44,7 +44,7 @@ def hold_out(rows: Iterable[Row]) -> dict[int, str]:
     return held
 
 
-def hold_out_pairs(rows: Iterable[Row]) -> dict[int, str]:
+def hold_out_pairs(rows: Iterable[tuple[Row, int]]) -> dict[int, str]:
     """As `hold_out`, but texts that any chain of pairs links go to one split together."""
     parents: dict[int, int] = {}
     splits = ["dev", "test"]
@@ -54,11 +54,11 @@ def hold_out_pairs(rows: Iterable[Row]) -> dict[int, str]:
             parents[key] = key = parents[parents[key]]
         return key
 
-    for row in rows:
+    for row, key in rows:
         if row.split in ("dev", "test"):
             splits = [split for split in splits if split != row.split]
         else:
-            low, high = sorted(root(text_key(text)) for text in (row.text, row.rewrite or row.text))
+            low, high = sorted(map(root, (key, text_key(row.rewrite or row.text))))
             parents[high] = low
     sizes = Counter(map(root, parents))
     # A group is named by its least key, so it is hashed again, or large groups would come first.

@@ -17,7 +17,8 @@ from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
 from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.networks.ngram import KneserNey
-from raytst.stages.helpers import MOST_ROWS, fit_language_model
+from raytst.stages.helpers import fit_language_model
+from raytst.stages.shards import MOST_ROWS
 from raytst.storage import Location, cache_folder, digest
 from raytst.text.tokens import words
 from raytst.text.vocabulary import MASK, SEPARATOR, UNKNOWN, Vocabulary

@@ -14,7 +14,7 @@ from raytst.methods.settings import Range, Settings
 from raytst.stages.base import Stage, Store
 from raytst.text.edits import Edit
 from raytst.text.tokens import Token
-from raytst.training.examples import Examples
+from raytst.training.examples import TrainingSet
 from raytst.training.phase import Phase
 from raytst.training.state import snapshot
 
@@ -88,7 +88,7 @@ class Method(nn.Module, ABC, Generic[S]):
 
     @classmethod
     @abstractmethod
-    def untrained(cls, settings: S, store: Store) -> tuple[Self, Examples]:
+    def untrained(cls, settings: S, store: Store) -> tuple[Self, TrainingSet]:
         """A new model and its training examples, from the prepared stages."""
 
     @abstractmethod

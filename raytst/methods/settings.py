@@ -26,6 +26,7 @@ class Settings(Checked):
     split_sentences: bool = Field(True, description="Rewrite each sentence of a text by itself")
     epochs: float | None = Field(None, gt=0, description="Epochs of the main phase")
     batch_size: int | None = Field(None, ge=1, description="Sentences a step, over all workers")
+    micro_batch: int | None = Field(None, ge=1, description="The most that a worker takes at once")
     learning_rate: float = Field(2e-3, gt=0, description="Peak learning rate")
     decay: bool = Field(True, description="Ramp the learning rate up and down")
     dropout: float | None = Field(None, ge=0, le=0.9, description="Dropout rate")

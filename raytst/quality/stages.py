@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from raytst.quality import judges
 from raytst.quality.estimator import adapted
 from raytst.stages.base import ROWS, DriverStage, Facts, Read, Stage, Store, TaskStage
-from raytst.stages.shards import read_split
+from raytst.stages.shards import read_sample
 from raytst.storage import Location
 from raytst.training.progress import ProgressFile
 
@@ -30,7 +30,7 @@ class _AdaptedJudge(TaskStage):
         return [_PRETRAINED]
 
     def build(self, store: Store, folder: Location, device: str) -> Facts:
-        train = read_split(store.files(ROWS), "train")
+        train = read_sample(store.files(ROWS))
         texts = (
             (text.as_py() for text in train.filter(pc.field("style") == style)["text"])
             for style in range(len(store.styles))

@@ -3,13 +3,14 @@
 import json
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
 import torch
 
+from raytst.errors import RaytstError
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.judges import Judges
 from raytst.evaluation.scores import quick_scores
@@ -23,6 +24,7 @@ from raytst.runs.folder import METRICS
 from raytst.runs.plan import Plan
 from raytst.storage import Location
 from raytst.training.loop import Hooks, Loop
+from raytst.training.phase import Phase
 from raytst.training.progress import PROGRESS, ProgressFile
 from raytst.training.state import Position
 
@@ -55,8 +57,6 @@ class Job:
         model, examples = method_named(plan.method).untrained(settings, plan.run.store)
         model.targets = model.targets or (None if self.teaches else plan.run.store.targets)
         model.to(device)
-        phases = model.phases(len(examples))
-        progress = ProgressFile(self.folder, phases)
 
         @cache
         def dev() -> tuple[list[Item], Judges]:
@@ -90,19 +90,39 @@ class Job:
         def stop() -> bool:
             return time.time() > self.deadline or (self.folder / STOP).exists()
 
-        hooks = Hooks(validate, plan.run.objective, progress, write_metrics, report, stop)
         loop = Loop(
             model,
             examples,
             settings.seed,
-            hooks,
+            Hooks(),
             self.folder / CHECKPOINT,
             settings.checkpoint_every,
             settings.precision,
         )
-        position = loop.fit(phases)
+        phases = [replace(p, micro_batch=settings.micro_batch) for p in model.phases(len(examples))]
+        phases = phases if settings.batch_size else loop.grown(phases)
+        progress = ProgressFile(self.folder, phases, _coverage(phases, len(examples)))
+        loop.hooks = Hooks(validate, plan.run.objective, progress, write_metrics, report, stop)
+        try:
+            position = loop.fit(phases)
+        except torch.OutOfMemoryError:
+            raise RaytstError(
+                "the GPU ran out of memory. Add --resume and a smaller --set micro_batch=N: a "
+                "worker then takes its share of a batch in parts of N rows."
+            ) from None
         if loop.rank == 0 and not self.done:
             save_model(model, position.best, self.model, quality())
+
+
+def _coverage(phases: Sequence[Phase], rows: int) -> str:
+    """What the user is told of a schedule that does not reach every row."""
+    main = max(phases, key=lambda phase: (phase.validations > 0, phase.steps))
+    if (seen := main.steps * main.batch_size / rows) > 0.95:
+        return ""
+    return (
+        f"The {main.name} phase sees {seen:.0%} of the {rows:,} training rows. For more, raise "
+        "epochs or budget."
+    )
 
 
 def tidy(folder: Location) -> None:

@@ -107,6 +107,8 @@ class Run:
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
     """Only what the run recorded is compared, so a setting added since does not count."""
     for name, value in old.items():
+        if name == "micro_batch":  # it changes no gradient, and may have to follow the hardware
+            continue
         if isinstance(value, dict) and isinstance(new.get(name), dict):
             yield from _differences(value, new[name])
         elif value != new.get(name):

@@ -48,7 +48,7 @@ class Plan:
         )
 
     def check(self, corpus: Corpus) -> None:
-        rows = sum(counts["train"] for counts in corpus.summary.styles.values())
+        rows = corpus.summary.training_rows
         if rows < method_named(self.method).enough_rows(self.settings):
             warn(
                 f"the corpus's {rows:,} training rows are too few for {self.method}, which learns "

@@ -6,18 +6,20 @@ from dataclasses import asdict, dataclass
 from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.networks.ngram import KneserNey
 from raytst.stages.base import Facts, Stage, Store, TaskStage
-from raytst.stages.shards import read_split
+from raytst.stages.shards import read_sample, read_split
 from raytst.stages.tokens import Tokens
 from raytst.storage import Location, digest
 from raytst.training.classifier import train_classifier
 from raytst.training.examples import Examples
 from raytst.training.progress import ProgressFile
 
-MOST_ROWS = 500_000  # that a language model or a judge learns from
-
 
 def examples_of(store: Store, stage: Stage, split: str) -> Examples:
-    return Examples.from_table(read_split(store.files(stage), split))
+    """Of the training rows there may be only a sample."""
+    folder = store.files(stage)
+    return Examples.from_table(
+        read_sample(folder) if split == "train" else read_split(folder, split)
+    )
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,5 @@ class LanguageModel(TaskStage):
 
 
 def fit_language_model(train: Examples) -> KneserNey:
-    every = -(-len(train) // MOST_ROWS)
-    starts, ends = (train.starts[:-1] + train.offsets)[::every], train.starts[1:][::every]
+    starts, ends = train.starts[:-1] + train.offsets, train.starts[1:]
     return KneserNey.fit([train.ids[a:b].tolist() for a, b in zip(starts, ends, strict=True)])

@@ -1,7 +1,8 @@
 """Tables as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from raytst.corpus.sources import Row
 from raytst.storage import Location
 
 SHARD_ROWS = 20_000
+MOST_ROWS = 500_000  # that a process holds; of more, it takes a sample or reads a stream
 
 
 def write_shard(table: pa.Table, file: Location) -> None:
@@ -37,9 +39,33 @@ def only(table: pa.Table, split: str) -> pa.Table:
     return table.filter(pc.field("split") == SPLITS.index(split))
 
 
+def count_rows(file: Location) -> int:
+    with file.open() as raw:
+        return int(pq.read_metadata(raw).num_rows)
+
+
 def read_split(folder: Location, split: str) -> pa.Table:
     """One split of a folder of shards, in the corpus's order whatever Ray made of it."""
-    table = pa.concat_tables(only(read_shard(file), split) for file in shards_of(folder))
+    return _in_order(only(read_shard(file), split) for file in shards_of(folder))
+
+
+def read_sample(folder: Location) -> pa.Table:
+    """The training rows, or of too many, every so-manyth of each style."""
+    files = shards_of(folder)
+    every = max(1, math.ceil(sum(map(count_rows, files)) / MOST_ROWS))
+    return _in_order(_thinned(only(read_shard(file), "train"), every) for file in files)
+
+
+def _thinned(table: pa.Table, every: int) -> pa.Table:
+    styles = table["style"].to_numpy()
+    chosen = np.zeros(len(table), bool)
+    for style in np.unique(styles):
+        chosen[np.flatnonzero(styles == style)[::every]] = True
+    return table.filter(chosen)
+
+
+def _in_order(tables: Iterable[pa.Table]) -> pa.Table:
+    table = pa.concat_tables(tables)
     return table.sort_by(
         [(key, "ascending") for key in ("row", "piece") if key in table.schema.names]
     )

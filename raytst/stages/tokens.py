@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,9 +21,9 @@ _SEPARATOR = " "  # stands for SEPARATOR among words, none of which holds a spac
 _WORDS = pa.schema(
     {
         "row": pa.int64(),
-        "piece": pa.int32(),
         "split": pa.int8(),
         "style": pa.int8(),
+        "piece": pa.int32(),
         "offset": pa.int32(),
         "long_context": pa.bool_(),
         "words": pa.list_(pa.string()),
@@ -69,22 +70,22 @@ class Tokens(DriverStage):
 
 def _to_words(rows: pa.Table, max_tokens: int) -> pa.Table:
     """Tokenise. A row over `max_tokens` becomes several pieces, each with the row's style."""
-    found = []
-    for row in rows.to_pylist():
-        context = words(row["context"])
-        prefix = [*context[-max_tokens:], _SEPARATOR] if context else []
-        parts = pieces(row["text"], tokenize(row["text"]), max_tokens, by_sentence=False)
+    places, found = [], {name: list[Any]() for name in _WORDS.names[-4:]}
+    texts, contexts = rows["text"].to_pylist(), rows["context"].to_pylist()
+    for place, (text, beside) in enumerate(zip(texts, contexts, strict=True)):
+        context, whole = words(beside) if beside else [], words(text)
+        prefix, parts = [*context[-max_tokens:], _SEPARATOR] if context else [], [whole]
+        if not 0 < len(whole) <= max_tokens:
+            cut = pieces(text, tokenize(text), max_tokens, by_sentence=False)
+            parts = [[token.word for token in part] for part in cut]
         for index, part in enumerate(parts):
-            found.append(
-                row
-                | {
-                    "piece": index,
-                    "offset": len(prefix),
-                    "long_context": index == 0 and len(context) > max_tokens,
-                    "words": prefix + [token.word for token in part],
-                }
-            )
-    return pa.Table.from_pylist(found, _WORDS)
+            places.append(place)
+            found["piece"].append(index)
+            found["offset"].append(len(prefix))
+            found["long_context"].append(index == 0 and len(context) > max_tokens)
+            found["words"].append(prefix + part)
+    kept = rows.select(_WORDS.names[:-4]).take(pa.array(places, pa.int64()))
+    return pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | found, _WORDS)
 
 
 def _count_words(table: pa.Table) -> pa.Table:

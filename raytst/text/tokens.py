@@ -1,5 +1,6 @@
 """Split text into tokens that remember where they came from."""
 
+import itertools
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
@@ -40,6 +41,7 @@ _TOKEN = regex.compile(
 _CLITIC = regex.compile(r"(?:n['’]t|['’](?:s|m|re|ve|d|ll))$", regex.IGNORECASE)
 _DIGIT = regex.compile(r"\p{N}")
 _LONGEST_WORD = 1000  # sorting a longer one's combining marks would take quadratic time
+_LONGEST_REMEMBERED = 60  # characters
 _PLACEHOLDER_OF = {"link": LINK, "handle": HANDLE, "tag": TAG}
 
 
@@ -63,7 +65,20 @@ def tokenize(text: str) -> list[Token]:
 
 
 def words(text: str) -> list[str]:
-    return [token.word for token in tokenize(text)]
+    """The tokens' words. Only a tag can hold a space, so what lies between spaces is remembered."""
+    parts = text.split(" ")
+    if "<" in text or max(map(len, parts)) > _LONGEST_REMEMBERED:
+        return [token.word for token in tokenize(text)]
+    found = list(itertools.chain.from_iterable(map(_words_of, parts)))
+    if "n't" not in found:
+        return found
+    pairs = itertools.zip_longest(found, found[1:])
+    return [STEMS.get(word, word) if after == "n't" else word for word, after in pairs]
+
+
+@lru_cache(maxsize=1 << 16)
+def _words_of(part: str) -> tuple[str, ...]:
+    return tuple(token.word for token in _scan(part))
 
 
 def _scan(text: str) -> Iterator[Token]:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,28 @@ import torch
 
 from raytst.networks.batch import Batch
 
-_POOL = 50  # batches' worth of rows that are sorted by length together
+POOL = 50  # batches' worth of rows that are sorted by length together
+
+
+class Share(NamedTuple):
+    """One rank's rows of a step."""
+
+    examples: "Examples"
+    rows: np.ndarray
+
+
+class TrainingSet(Protocol):
+    def __len__(self) -> int: ...
+
+    def shares(
+        self, batch_size: int, seed: Sequence[int], rank: int, world: int, start: int
+    ) -> Iterator[Share]:
+        """Endless, from the step `start`. Over all ranks, each epoch has every row once."""
 
 
 @dataclass(frozen=True)
 class Examples:
-    """About 8 bytes a token, so each worker can hold all rows and follow one global plan."""
+    """Rows in memory, at about 8 bytes a token. Every rank holds them, and follows one plan."""
 
     ids: np.ndarray  # [tokens]
     starts: np.ndarray  # [rows + 1]
@@ -24,7 +41,7 @@ class Examples:
     style_mask: np.ndarray | None = None  # [tokens]
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> "Examples":
+    def from_table(cls, table: pa.Table) -> Self:
         def flat(name: str) -> np.ndarray:
             values: np.ndarray = table[name].combine_chunks().flatten().to_numpy()
             return values
@@ -85,8 +102,14 @@ class Examples:
         for epoch in itertools.count():
             random = np.random.default_rng([*seed, epoch])
             batches: list[np.ndarray] = []
-            pools = max(1, len(self) // (batch_size * _POOL))
+            pools = max(1, len(self) // (batch_size * POOL))
             for pool in np.array_split(random.permutation(len(self)), pools):
                 ordered = pool[np.argsort(keys[pool], kind="stable")]
                 batches += np.array_split(ordered, max(1, len(pool) // batch_size))
             yield from (batches[index] for index in random.permutation(len(batches)))
+
+    def shares(
+        self, batch_size: int, seed: Sequence[int], rank: int, world: int, start: int
+    ) -> Iterator[Share]:
+        plan = itertools.islice(self.plan(batch_size, seed), start, None)
+        return (Share(self, rows[rank::world]) for rows in plan)

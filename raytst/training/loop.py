@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from raytst.errors import DivergedError
+from raytst.networks.batch import Batch
 from raytst.storage import Location
-from raytst.training.examples import Examples
-from raytst.training.phase import Phase
+from raytst.training.examples import Share, TrainingSet
+from raytst.training.phase import USUAL_WORKERS, Phase
 from raytst.training.precision import Precision, choose_dtype
 from raytst.training.state import Position, State, snapshot
 from raytst.training.step import Step
@@ -44,13 +45,12 @@ class Hooks:
 @dataclass
 class Loop:
     model: nn.Module
-    examples: Examples
+    examples: TrainingSet
     seed: int
     hooks: Hooks = Hooks()
     checkpoint: Location | None = None
     checkpoint_every: float = 30.0  # seconds
     precision: Precision = "auto"
-    state: State = field(default_factory=State)
 
     def __post_init__(self) -> None:
         self.device = next(self.model.parameters()).device
@@ -59,12 +59,17 @@ class Loop:
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
         self._clock = time.monotonic()
         self._save_at = self._clock + self.checkpoint_every
-
-    def fit(self, phases: Sequence[Phase]) -> Position:
-        """Train, from the checkpoint if there is one. Rank 0 ends with the best weights."""
+        self.state = State(Position(growth=max(1.0, self.world / USUAL_WORKERS)))
         if self.checkpoint and self.checkpoint.exists():
             self.state = State.load(self.checkpoint)
             self.model.load_state_dict(self.state.weights)
+
+    def grown(self, phases: Sequence[Phase]) -> list[Phase]:
+        """With batches that suit the workers that began this training."""
+        return [phase.grown(self.state.position.growth) for phase in phases]
+
+    def fit(self, phases: Sequence[Phase]) -> Position:
+        """Train, from the checkpoint if there is one. Rank 0 ends with the best weights."""
         position = self.state.position
         while position.phase < len(phases) and not position.ended_early:
             self._run(phases)
@@ -83,17 +88,17 @@ class Loop:
         self.state.restore_moments(step.optimizer)
         validation_steps = phase.validation_steps()
         record_every = LOG_EVERY * max(1, phase.steps // (_RECORDS * LOG_EVERY))
-        plan = self.examples.plan(phase.batch_size, [self.seed, position.phase])
+        seed = [self.seed, position.phase]
+        shares = self.examples.shares(phase.batch_size, seed, self.rank, self.world, position.step)
         window: list[dict[str, Tensor]] = []
 
         self.model.train()
-        for rows in itertools.islice(plan, position.step, phase.steps):
+        for share in itertools.islice(shares, max(0, phase.steps - position.step)):
             # Seeding each step makes a resumed run the same as an unbroken one.
             entropy = np.random.SeedSequence([self.seed, position.phase, position.step, self.rank])
             _seed(int(entropy.generate_state(1)[0]), self.device)
-            share = rows[self.rank :: self.world] if self.rank < len(rows) else rows[:1]
-            batch = self.examples.batch(share).to(self.device)
-            window.append(step(batch, phase.rate_at(position.step)))
+            parts, rate = self._parts(share, phase), phase.rate_at(position.step)
+            window.append(step.over(parts, rate, idle=not len(share.rows)))
             position.step += 1
 
             judge, last = position.step in validation_steps, position.step == phase.steps
@@ -119,6 +124,11 @@ class Loop:
                 window.clear()
             if last:
                 break
+
+    def _parts(self, share: Share, phase: Phase) -> list[Batch]:
+        rows = share.rows if len(share.rows) else np.arange(1)
+        parts = np.array_split(rows, math.ceil(len(rows) / (phase.micro_batch or len(rows))))
+        return [share.examples.batch(part).to(self.device) for part in parts]
 
     def _look(self, window: list[dict[str, Tensor]], phase: Phase) -> tuple[dict[str, float], bool]:
         """The recent mean losses and whether to stop. All ranks get the same answer."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
@@ -10,6 +10,8 @@ from raytst.networks.batch import Batch
 
 _RAMP_SHARE = 0.08  # of the steps, in which the learning rate rises to its peak
 _LAST_RATE = 0.02  # of the peak
+USUAL_WORKERS = 4  # that share a default batch; more would each get too little of it
+_FEWEST_STEPS = 200  # that a larger batch must leave a phase
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,19 @@ class Phase:
     clip: float | None = 1.0
     weight_decay: float = 0.01
     may_skip_parameters: bool = False
+    micro_batch: int | None = None  # the most rows that a worker takes at once
+
+    def grown(self, factor: float) -> "Phase":
+        """The same rows in larger batches. For Adam, the rate grows by the square root."""
+        if (factor := min(factor, self.steps / _FEWEST_STEPS)) <= 1:
+            return self
+        return replace(
+            self,
+            steps=math.ceil(self.steps / factor),
+            batch_size=round(self.batch_size * factor),
+            learning_rate=self.learning_rate * math.sqrt(factor),
+            micro_batch=self.micro_batch or self.batch_size,  # if it resumes on fewer workers
+        )
 
     def validation_steps(self) -> set[int]:
         return {math.ceil(self.steps * (k + 1) / self.validations) for k in range(self.validations)}

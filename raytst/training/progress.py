@@ -13,7 +13,8 @@ PROGRESS = "progress.json"
 class ProgressFile:
     """Each of the `phases` is a `part` with a line of its own, as their steps differ in cost."""
 
-    def __init__(self, folder: Location, phases: Sequence[Phase] = ()) -> None:
+    def __init__(self, folder: Location, phases: Sequence[Phase] = (), note: str = "") -> None:
+        self._note = {"note": note} if note else {}
         self.file, self._phases, self._written = folder / PROGRESS, phases, -math.inf
 
     def __call__(self, phase: str, done: int, total: int) -> None:
@@ -26,5 +27,5 @@ class ProgressFile:
 
     def write(self, part: str, done: int, total: int) -> None:
         if done in (0, total) or time.monotonic() - self._written > 1:
-            self.file.write_json({"part": part, "done": done, "total": total})
+            self.file.write_json({"part": part, "done": done, "total": total} | self._note)
             self._written = time.monotonic()

@@ -20,6 +20,7 @@ class Position:
     step: int = 0
     seconds: float = 0.0
     ended_early: bool = False
+    growth: float = 1.0  # of the batches, fixed at the start so that any workers can resume
     best: dict[str, float] = field(default_factory=dict)  # the best dev scores so far
     history: list[dict[str, Any]] = field(default_factory=list)
 

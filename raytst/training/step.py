@@ -1,5 +1,9 @@
 """One update of a phase's parameters, on one process or under DDP."""
 
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
@@ -12,7 +16,7 @@ from raytst.training.phase import Loss, Phase
 class Step:
     def __init__(self, phase: Phase, device: torch.device, dtype: torch.dtype, world: int) -> None:
         self.phase, self.device, self.dtype, self.world = phase, device, dtype, world
-        self.objective: nn.Module = _Objective(phase)
+        self.objective: Any = _Objective(phase)
         if world > 1:
             self.objective = DistributedDataParallel(
                 self.objective,
@@ -25,27 +29,59 @@ class Step:
         self.scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
 
     def __call__(self, batch: Batch, rate: float) -> dict[str, Tensor]:
-        """Returns this rank's share of each mean loss."""
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            losses: dict[str, Loss] = self.objective(batch)
-        zero = torch.zeros((), device=self.device)
-        counts = torch.stack([zero + loss.count for loss in losses.values()])
-        if self.world > 1:
-            dist.all_reduce(counts)
-        shares = torch.stack([loss.total.float() for loss in losses.values()]) / counts.clamp(min=1)
-        total = sum(
-            (s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)), zero
-        )
+        return self.over([batch], rate)
+
+    def over(self, parts: Sequence[Batch], rate: float, idle: bool = False) -> dict[str, Tensor]:
+        """Accumulate the parts' gradients. Returns this rank's share of each mean loss.
+
+        An `idle` rank has no rows of its own. It goes through the motions, and adds nothing.
+        """
+        weight, counts = float(not idle), None
+        if len(parts) > 1:  # some counts are known only after a pass, which must draw the same
+            with (
+                torch.no_grad(),
+                torch.random.fork_rng([self.device] * (self.device.type == "cuda")),
+            ):
+                found = [self._counts(self._losses(self.phase.losses, part)) for part in parts]
+            counts = self._summed(torch.stack(found).sum(0))
 
         self.optimizer.zero_grad()
-        self.scaler.scale(total * self.world).backward()  # DDP averages where we need the sum
+        means = torch.zeros((), device=self.device)
+        for part in parts:
+            waits = self.world > 1 and part is not parts[-1]
+            with self.objective.no_sync() if waits else contextlib.nullcontext():
+                losses = self._losses(self.objective, part)
+                counts = self._summed(weight * self._counts(losses)) if counts is None else counts
+                shares = (
+                    weight * torch.stack([loss.total.float() for loss in losses.values()]) / counts
+                )
+                total = sum(
+                    s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)
+                )
+                self.scaler.scale(
+                    total * self.world
+                ).backward()  # DDP averages, and we need the sum
+            means = means + shares.detach()
         self.scaler.unscale_(self.optimizer)
         if self.phase.clip:
             nn.utils.clip_grad_norm_(self.phase.parameters, self.phase.clip)
         self.optimizer.param_groups[0]["lr"] = rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        return dict(zip(losses, shares.detach(), strict=True))
+        return dict(zip(losses, means, strict=True))
+
+    def _losses(self, losses: Callable[[Batch], dict[str, Loss]], batch: Batch) -> dict[str, Loss]:
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            return losses(batch)
+
+    def _counts(self, losses: dict[str, Loss]) -> Tensor:
+        zero = torch.zeros((), device=self.device)
+        return torch.stack([zero + loss.count for loss in losses.values()])
+
+    def _summed(self, counts: Tensor) -> Tensor:
+        if self.world > 1:
+            dist.all_reduce(counts)
+        return counts.clamp(min=1)
 
 
 class _Objective(nn.Module):

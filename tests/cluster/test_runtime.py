@@ -27,6 +27,7 @@ def test_workers_and_threads_fit_the_cluster():
 
 def test_a_large_model_gets_a_worker_to_a_node_unless_there_are_gpus():
     cpus = Capacity([Node(8, 0), Node(8, 0), Node(0, 0)], [])
+    assert [cpus.workers(None, rows=rows) for rows in (10**5, 10**6, 10**8)] == [4, 10, cpus.cpus]
     assert (cpus.workers(None, large=True), cpus.workers(3, large=True)) == (2, 3)
     assert Capacity([Node(8, 4)], []).workers(None, large=True) == 4
 

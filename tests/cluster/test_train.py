@@ -1,4 +1,5 @@
 import importlib
+import itertools
 import json
 import os
 import shutil
@@ -15,9 +16,10 @@ from raytst.model_folder import load_model
 from raytst.networks.attribution import ATTRIBUTIONS
 from raytst.runs.folder import Run
 from raytst.stages.helpers import examples_of
+from raytst.stages.stream import Stream
 from raytst.storage import Location
 from raytst.text.tokens import words
-from tests import toys
+from tests import toy_pairs, toys
 from tests.cluster.helpers import QUICK, alive, flags, read_lines, wait_for
 
 pytestmark = pytest.mark.usefixtures("private_ray")
@@ -82,6 +84,18 @@ def test_a_killed_worker_recovers_and_the_seed_gives_the_same_model(run, toy_cor
         raytst.train(toy_corpus, tmp_path, workers=2, seed=3, settings=QUICK)
     assert not too_late.result()
     assert raytst.load(tmp_path).info == raytst.load(run).info  # the id hashes the weights
+
+
+@pytest.mark.slow
+def test_workers_stream_a_corpus_that_is_too_large_to_hold(tmp_path, command):
+    file, texts = tmp_path / "large.csv", itertools.cycle(toys.TRAIN)
+    rows = sorted(itertools.islice(texts, 700_000), key=lambda row: row.style)
+    toy_pairs.write_table(file, [row[:2] for row in rows], ("text", "label"))
+    settings = flags(QUICK | {"classifier_epochs": 0.06, "epochs": 0.04, "micro_batch": 20})
+    result = command("train", file, "--out", tmp_path / "run", "--workers", 2, *settings)
+    assert "The reconstruct phase sees 4% of the" in result.errors
+    assert not Stream(Location.of(next(tmp_path.glob("run/stages/marks-*/*/")))).fits
+    assert raytst.load(tmp_path / "run").info["dev"]["accuracy"] > 80
 
 
 def test_a_run_is_never_overwritten_or_changed(run, toy_corpus, command):

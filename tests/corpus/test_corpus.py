@@ -143,3 +143,14 @@ def test_named_imdb_and_snli(host):
 def test_a_path_wins_over_a_name(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {"demo/train.x": "a\n", "demo/train.y": "b\n"}))
     assert Corpus("demo").styles == ["x", "y"]
+
+
+def test_the_files_are_parsed_once(tmp_path):
+    file = tmp_path / "c.csv"
+    file.write_text("text,label\n" + "".join(f"row {n},{n % 2}\n" for n in range(25_000)))
+    corpus = Corpus(file)
+    summary = corpus.summary
+    file.unlink()
+    rows = list(corpus.rows())
+    assert [row.text for row in rows] == [f"row {n}" for n in range(25_000)]
+    assert sum(row.split == "train" for row in rows) == summary.training_rows == 21_000

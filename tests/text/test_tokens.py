@@ -75,3 +75,28 @@ def test_no_text_is_a_special_token_and_only_words_are_writable():
     vocabulary = Vocabulary.from_counts({"good": 3, "_num_": 3, "😡": 2, "rare": 1}, min_count=2)
     assert vocabulary.encode(["good", "rare", "<mask>"]) == [SPECIALS + 1, UNKNOWN, UNKNOWN]
     assert vocabulary.decode(i for i, ok in enumerate(vocabulary.writable) if ok) == ["good"]
+
+
+PARTS = [
+    "ca",
+    "Wo",
+    "n't",
+    "n’t",
+    "<br",
+    "/>",
+    "a.com/x",
+    "@b",
+    ":)",
+    "1,5",
+    "'s",
+    "é",
+    "好",
+    "...",
+]
+
+
+@given(
+    st.lists(st.sampled_from([*PARTS, " ", " ", "\n", "\u0301"]) | st.text(max_size=3)).map("".join)
+)
+def test_words_are_the_tokens_words(text):
+    assert words(text) == [token.word for token in tokenize(text)]

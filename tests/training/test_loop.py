@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -13,10 +14,9 @@ from raytst.storage import Location
 from raytst.training.loop import Hooks, Loop
 from raytst.training.progress import ProgressFile
 from raytst.training.state import snapshot
-from raytst.training.step import Step
 from tests import toys
 
-CPU = torch.device("cpu")
+assert_same = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-6)
 
 
 def fit(hooks=None, rate=None, **options):
@@ -73,15 +73,19 @@ def test_a_stop_ends_training_with_a_scored_model():
     assert position.best == {"joint": 1.0}
 
 
-def gradients(method, rank, world, rows=15):
+def gradients(method, rank, world, rows=15, parts=1):
     """One step of each phase without randomness, so that only the batch's split can matter."""
     fixed = {"samlm": {"keep_masks": 1, "random_masks": 0}, "racoln": {"noise": 0}}
     model, found = toys.untrained(method, **fixed.get(method, {})), []
-    batch = toys.masked_examples(model, toys.DEV).batch(np.arange(rows)[rank::world])
+    examples = toys.masked_examples(model, toys.DEV[:rows])
     gap_of_one = mock.patch("torch.Tensor.geometric_", lambda tensor, _: tensor.fill_(2))
     with mock.patch("torch.rand_like", torch.zeros_like), gap_of_one:
         for phase in model.phases(1500):
-            Step(replace(phase, clip=1e9), CPU, torch.float32, world)(batch, rate=0)
+            one = {"steps": 1, "learning_rate": 0, "clip": 1e9, "batch_size": rows}
+            phase = replace(phase, micro_batch=-(-rows // (world * parts)), **one)
+            loop = Loop(model, examples, 0, precision="float32")
+            assert (loop.rank, loop.world) == (rank, world)
+            loop.fit([phase])
             found += [p.grad.clone() for p in phase.parameters if p.grad is not None]
     return found
 
@@ -90,6 +94,8 @@ def one_rank(rank, folder):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
     results = {method: gradients(method, rank, 2) for method in toys.WORD_METHODS}
+    results["in parts"] = gradients("samlm", rank, 2, rows=13, parts=3)
+    results["one row"] = gradients("samlm", rank, 2, rows=1)
     for name, changes in (("racoln", {}), ("samlm", {"variant": "ensemble", "batch_size": 2})):
         model = toys.untrained(name, max_steps=4, **changes)
         Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(model.phases(100))
@@ -105,8 +111,34 @@ def test_two_workers_match_one_on_the_joined_batch_and_stay_identical(tmp_path, 
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     for method in toys.WORD_METHODS:
         joined, half = gradients(method, 0, 1), gradients(method, 0, 1, rows=8)
-        torch.testing.assert_close(first[method], joined, rtol=1e-4, atol=1e-6)
+        assert_same(first[method], joined)
         assert max((a - b).abs().max() for a, b in zip(joined, half, strict=True)) > 1e-3
+    assert_same(first["in parts"], gradients("samlm", 0, 1, rows=13))
+    assert_same(first["one row"], gradients("samlm", 0, 1, rows=1))
+
+
+@pytest.mark.parametrize("method", toys.WORD_METHODS)
+def test_a_batch_in_parts_gives_the_gradient_of_the_whole(method):
+    assert_same(gradients(method, 0, 1, parts=4), gradients(method, 0, 1))
+
+
+def test_batches_grow_with_the_workers_that_began_and_leave_enough_steps(tmp_path):
+    model, file = toys.untrained("samlm"), Location.of(tmp_path / "state")
+    long = replace(model.phases(1500)[0], steps=1000, batch_size=256, learning_rate=1e-3)
+    phases = [long, replace(long, steps=300), replace(long, steps=50)]
+
+    def loop(world):
+        started = {"is_initialized": lambda: True, "get_rank": int, "get_world_size": lambda: world}
+        with mock.patch.multiple(dist, **started):
+            return Loop(model, toys.examples(toys.DEV), 0, checkpoint=file)
+
+    assert loop(4).grown(phases) == phases
+    grown = loop(16).grown(phases)
+    assert [(p.steps, p.batch_size) for p in grown] == [(250, 1024), (200, 384), (50, 256)]
+    assert grown[0].learning_rate == 2e-3
+    replace(loop(16).state, weights=snapshot(model)).save(file)
+    assert loop(1).grown(phases) == grown
+    assert grown[0].micro_batch == 256
 
 
 def test_each_phase_has_its_own_progress(tmp_path):

@@ -29,9 +29,10 @@ from raytst.networks.classifier import ClassifierSpec
 from raytst.networks.pretrained import files_of, open_packed, position_limit
 from raytst.stages.base import ROWS, Stage, Store
 from raytst.stages.helpers import TrainedClassifier
-from raytst.stages.shards import read_split
+from raytst.stages.shards import read_sample, read_split
+from raytst.stages.stream import Stream
 from raytst.stages.tokens import Tokens
-from raytst.training.examples import Examples
+from raytst.training.examples import TrainingSet
 from raytst.training.phase import Loss, Phase
 
 _GROWTH, _SLACK = 2, 16  # a rewrite may have so many times its prompt's pieces, and so many more
@@ -88,11 +89,11 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         )
 
     @classmethod
-    def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, Examples]:
+    def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, TrainingSet]:
         """An earlier model that knows these targets lends its styles and its classifier too."""
         base, targets = Base(settings.base), store.targets or store.styles
-        files, table = base.load(store), read_split(store.files(Pairs(base)), "train")
-        dropout = settings.dropout_for(len(table))
+        files, stream = base.load(store), Stream(store.files(Pairs(base)))
+        dropout = settings.dropout_for(len(stream))
         earlier = json.loads(files.get("model.json", "{}"))
         if earlier and {*targets} <= {*earlier["styles"]}:
             model = cls(settings, earlier["styles"], files, Scorer.load(files), dropout)
@@ -101,25 +102,30 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         else:
             model = cls(settings, store.styles, files, _new_scorer(settings, store), dropout)
         model.network = network.trainable(model.network, settings.lora, settings.lora_scale)
+        is_held = stream.fits or model.revises
+        table = read_split(stream.folder, "train") if is_held else read_sample(stream.folder)
+        model._check_lengths(table, len(stream))
         table = model._fitting(table).select(rehearsal.COLUMNS.names).cast(rehearsal.COLUMNS)
         learnt_from = rehearsal.read(files if model.revises else {})
         model.rehearsal = rehearsal.kept(table, learnt_from, settings.rehearsal)
         if model.revises:
             table = rehearsal.mixed(table, learnt_from, settings.epochs_for(len(table)))
-        return model, PairExamples.from_table(table)
+        if is_held:
+            return model, PairExamples.from_table(table)
+        return model, Stream(stream.folder, lambda t: PairExamples.from_table(model._fitting(t)))
 
     def _fitting(self, table: pa.Table) -> pa.Table:
         every = PairExamples.from_table(table)
-        fits = np.maximum(every.offsets, every.lengths - every.offsets) <= self.positions
-        if not fits.any():
-            raise UserError(
-                f"no pair fits the base's {self.positions} pieces. Choose another base."
-            )
-        if not fits.all():
-            warn(
-                f"{(~fits).sum():,} pairs are over the base's {self.positions} pieces, and left out"
-            )
-        return table.filter(fits)
+        return table.filter(
+            np.maximum(every.offsets, every.lengths - every.offsets) <= self.positions
+        )
+
+    def _check_lengths(self, sample: pa.Table, pairs: int) -> None:
+        limit, fitting = f"the base's {self.positions} pieces", len(self._fitting(sample))
+        if not fitting:
+            raise UserError(f"no pair fits {limit}. Choose another base.")
+        if over := round(pairs * (1 - fitting / len(sample))):
+            warn(f"{'about ' * (len(sample) < pairs)}{over:,} pairs are over {limit}, and left out")
 
     def phases(self, rows: int) -> list[Phase]:
         settings = self.settings

@@ -21,11 +21,12 @@ from raytst.networks.batch import Batch, by_length, pad
 from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.stages.base import Store
 from raytst.stages.helpers import TrainedClassifier, examples_of
+from raytst.stages.stream import Stream
 from raytst.stages.tokens import Tokens
 from raytst.text.edits import Splice, apply_edits, apply_splices, render
 from raytst.text.tokens import NUMBER, words
 from raytst.text.vocabulary import SEPARATOR, UNKNOWN, Vocabulary
-from raytst.training.examples import Examples
+from raytst.training.examples import Examples, TrainingSet
 
 S = TypeVar("S", bound=WordSettings)
 
@@ -156,7 +157,7 @@ class WordMethod(Method[S]):
         return 0 if getattr(settings, "encoder", None) else _ENOUGH_ROWS
 
     @classmethod
-    def untrained(cls, settings: S, store: Store) -> tuple[Self, Examples]:
+    def untrained(cls, settings: S, store: Store) -> tuple[Self, TrainingSet]:
         stages = cls.stages(settings)
         files = stages["encoder"].load(store) if "encoder" in stages else {}
         model = cls(settings, stages["tokens"].vocabulary(store), store.styles, files)
@@ -164,7 +165,8 @@ class WordMethod(Method[S]):
             helper.load_state_dict(stages[name].load(store).state_dict())
         examples = examples_of(store, stages["masks"], "train")
         model.begin(examples, files)
-        return model, examples
+        stream = Stream(store.files(stages["masks"]))
+        return model, examples if stream.fits else stream
 
     def save(self) -> dict[str, bytes]:
         return super().save() | {VOCABULARY: json.dumps(self.vocabulary.words).encode()}

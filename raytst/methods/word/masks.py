@@ -45,14 +45,21 @@ class StyleMasks(DriverStage):
 
     def build(self, store: Store, folder: Location, read: Read) -> Facts:
         if earlier := store.files_of_any(self._attributions_key):  # only λ_ε or τ is new
-            for file in shards.shards_of(earlier):
-                table = shards.read_shard(file).drop_columns(["marks"])
-                shards.write_shard(self.with_masks(table), folder / file.name)
+            files = shards.shards_of(earlier)
+            if len(files) * shards.SHARD_ROWS > shards.MOST_ROWS:
+                read(earlier).map(self._masked_again).write(folder)
+            else:  # done here before a task has started
+                for file in files:
+                    table = self._masked_again(shards.read_shard(file))
+                    shards.write_shard(table, folder / file.name)
         else:
             note("Attributing and masking tokens")
             tokens = read(store.files(self.marker.tokens)).map(shards.only, self.split)
             tokens.map_on_actors(AttributionActor, self, store).write(folder)
         return {}
+
+    def _masked_again(self, table: pa.Table) -> pa.Table:
+        return self.with_masks(table.drop_columns(["marks"]))
 
     def with_masks(self, table: pa.Table) -> pa.Table:
         def mask(batch: Batch) -> Tensor:
