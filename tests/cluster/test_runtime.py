@@ -103,6 +103,20 @@ def test_ctrl_c_stops_everything_and_resume_finishes(toy_corpus, tmp_path, start
     assert raytst.load(run).info["dev"]["joint"] > 20
 
 
+@pytest.mark.slow
+def test_a_program_that_is_slow_to_exit_is_not_aborted_by_what_ray_left_running(start):
+    script = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.__cxa_atexit(libc.sleep, ctypes.c_void_p(25), None)  # after Ray's own destructors
+from raytst.cluster.runtime import connect
+for _ in range(2):
+    with connect("local"):
+        pass
+"""
+    assert start(sys.executable, "-c", script).wait(300) == 0
+
+
 @pytest.mark.isolated
 def test_a_private_ray_tries_to_reach_nothing_outside(tmp_path, start):
     script = """
