@@ -16,6 +16,7 @@ Show = Callable[[str, int, int], None]  # a label, steps done, steps in all
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_EVERY = 20  # seconds between lines of progress where there is no terminal
+_RATE_PERIOD = 600  # seconds that the time left is judged by: a slow model reports minutes apart
 
 
 def printable(text: str) -> str:
@@ -65,6 +66,7 @@ def progress_bars() -> Iterator[Show]:
         disable=not live,
         redirect_stdout=False,
         refresh_per_second=2,
+        speed_estimate_period=_RATE_PERIOD,
     )
     tasks: dict[str, TaskID] = {}
     logged: dict[str, float] = {}

@@ -3,7 +3,6 @@
 import json
 import math
 import pickle
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -89,8 +88,10 @@ def answer(teacher: Teacher, journal: Journal, batches: Batches, capacity: Capac
         check_gpus(capacity)
     if isinstance(teacher, ModelTeacher):
         check_visible(teacher.model)
-    scratch = journal.table.parent / f".raytst-{uuid.uuid4().hex[:8]}"
+    scratch = journal.folder / ".batches"
     try:
+        scratch.remove()  # a killed command's
+        journal.folder.make_folder()
         check_shared(scratch, capacity)
         count = done = 0
         for count, batch in enumerate(journal.unanswered(batches()), 1):
@@ -99,6 +100,7 @@ def answer(teacher: Teacher, journal: Journal, batches: Batches, capacity: Capac
         results = shards.stream_through(_Actor, [journal, teacher], min(actors, count), rows=1)
         label = "judging" if isinstance(teacher, Judge) else "rewriting"
         with progress_bars() as show:
+            show(label, 0, total)
             for row in (row for table in results.tables() for row in table.to_pylist()):
                 if row["error"]:
                     raise pickle.loads(row["error"])

@@ -35,7 +35,9 @@ class Journal:
         if table.exists() and not (resume and journal._digest() in started.get("written", ())):
             cure = "Add rows with --resume, or choose" if started and not resume else "Choose"
             raise UserError(f"{table}: exists, and is not overwritten. {cure} a new --out.")
-        if any(child.name != _MANIFEST for child in journal.folder.children()):
+        if any(
+            child.name != _MANIFEST and child.name[0] != "." for child in journal.folder.children()
+        ):
             if not resume:
                 raise UserError(f"{journal.folder}: holds answers. Go on with --resume.")
             if started.get("request") != request:
