@@ -49,7 +49,7 @@ class Course:
 
     def _check(self) -> None:
         name, corpus = self.teaching.teacher, self.corpus
-        able = [n for n, method in METHODS.items() if not method.teaching(method.settings_type())]
+        able = [n for n, kind in METHODS.items() if not kind.teaching(settings_for(n, "fast", {}))]
         if name in able:
             return
         if name in METHODS or is_api(name) or not is_model(Location.of(name)):

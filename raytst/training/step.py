@@ -46,7 +46,7 @@ class Step:
             counts = self._summed(torch.stack(found).sum(0))
 
         self.optimizer.zero_grad()
-        means = torch.zeros((), device=self.device)
+        means = zero = torch.zeros((), device=self.device)
         for part in parts:
             waits = self.world > 1 and part is not parts[-1]
             with self.objective.no_sync() if waits else contextlib.nullcontext():
@@ -55,12 +55,11 @@ class Step:
                 shares = (
                     weight * torch.stack([loss.total.float() for loss in losses.values()]) / counts
                 )
-                total = sum(
+                weighted = (
                     s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)
                 )
-                self.scaler.scale(
-                    total * self.world
-                ).backward()  # DDP averages, and we need the sum
+                total = self.world * sum(weighted, zero)  # DDP averages where we need the sum
+                self.scaler.scale(total).backward()
             means = means + shares.detach()
         self.scaler.unscale_(self.optimizer)
         if self.phase.clip:
