@@ -36,30 +36,21 @@ class Step:
 
         An `idle` rank has no rows of its own. It goes through the motions, and adds nothing.
         """
-        weight, counts = float(not idle), None
-        if len(parts) > 1:  # some counts are known only after a pass, which must draw the same
-            with (
-                torch.no_grad(),
-                torch.random.fork_rng([self.device] * (self.device.type == "cuda")),
-            ):
-                found = [self._counts(self._losses(self.phase.losses, part)) for part in parts]
-            counts = self._summed(torch.stack(found).sum(0))
-
+        own, counts = self._counted_ahead(parts) if len(parts) > 1 else None, None
         self.optimizer.zero_grad()
         means = zero = torch.zeros((), device=self.device)
         for part in parts:
             waits = self.world > 1 and part is not parts[-1]
             with self.objective.no_sync() if waits else contextlib.nullcontext():
                 losses = self._losses(self.objective, part)
-                counts = self._summed(weight * self._counts(losses)) if counts is None else counts
-                shares = (
-                    weight * torch.stack([loss.total.float() for loss in losses.values()]) / counts
-                )
-                weighted = (
-                    s * loss.weight for s, loss in zip(shares, losses.values(), strict=True)
-                )
-                total = self.world * sum(weighted, zero)  # DDP averages where we need the sum
-                self.scaler.scale(total).backward()
+                if counts is None:  # on every rank after its first pass, in which DDP may talk too
+                    counts = self._summed(
+                        (self._counts(losses) if own is None else own) * (not idle)
+                    )
+                totals = torch.stack([loss.total.float() for loss in losses.values()])
+                shares, weights = totals * (not idle) / counts, [x.weight for x in losses.values()]
+                total = sum(map(torch.mul, shares, weights), zero)
+                self.scaler.scale(total * self.world).backward()  # DDP averages; we need the sum
             means = means + shares.detach()
         self.scaler.unscale_(self.optimizer)
         if self.phase.clip:
@@ -68,6 +59,13 @@ class Step:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return dict(zip(losses, means, strict=True))
+
+    @torch.no_grad()
+    def _counted_ahead(self, parts: Sequence[Batch]) -> Tensor:
+        """Some counts are known only after a pass, which must draw what the real one will."""
+        with torch.random.fork_rng([self.device] * (self.device.type == "cuda")):
+            found = [self._counts(self._losses(self.phase.losses, part)) for part in parts]
+        return torch.stack(found).sum(0)
 
     def _losses(self, losses: Callable[[Batch], dict[str, Loss]], batch: Batch) -> dict[str, Loss]:
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):

@@ -100,6 +100,10 @@ def one_rank(rank, folder):
         model = toys.untrained(name, max_steps=4, **changes)
         Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(model.phases(100))
         results[f"{name} weights"] = snapshot(model)
+    model = toys.untrained("samlm", max_steps=4)  # one rank has 3 rows in two parts, the other 2
+    uneven = [replace(phase, batch_size=5, micro_batch=2) for phase in model.phases(100)]
+    Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(uneven)
+    results["uneven weights"] = snapshot(model)
     torch.save(results, folder / f"{rank}.pt")
     dist.destroy_process_group()
 
