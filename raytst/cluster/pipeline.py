@@ -23,6 +23,7 @@ from raytst.methods.settings import Settings
 from raytst.model_folder import copy_model, is_model, read_card
 from raytst.quality.stages import STAGES as QUALITY_STAGES
 from raytst.runs.course import Course
+from raytst.runs.earlier import check_quality, inherit_estimate
 from raytst.runs.fitting import Job
 from raytst.runs.folder import STUDY, Run
 from raytst.runs.objective import choose_objective
@@ -59,10 +60,10 @@ def working_on(
 
 
 def with_objective(
-    request: dict[str, Any], quality: bool | None, corpus: Corpus, run: Run, resume: bool
+    request: dict[str, Any], quality: bool | None, corpus: Corpus, plans: list[Plan], resume: bool
 ) -> dict[str, Any]:
-    started = run.request if resume else {}
-    return request | {"objective": choose_objective(quality, request["methods"], corpus, started)}
+    started, check = plans[0].run.request if resume else {}, partial(check_quality, corpus, plans)
+    return request | {"objective": choose_objective(quality, request["methods"], check, started)}
 
 
 def train(
@@ -88,12 +89,14 @@ def train(
         name: Job(Plan(run, *model), run.folder / name if len(models) > 1 else run.folder)
         for name, model in models.items()
     }
-    for job in jobs.values():
-        job.plan.check(corpus)
-    course = Course.of(corpus, [job.plan for job in jobs.values()])
+    plans = [job.plan for job in jobs.values()]
+    for plan in plans:
+        plan.check(corpus)
+    course = Course.of(corpus, plans)
     tracker = Tracker(run, track)
-    request = with_objective(request, quality, corpus, run, resume)
+    request = with_objective(request, quality, corpus, plans, resume)
     with working_on(run, corpus, request, resume, placement) as (capacity, workers):
+        inherit_estimate(corpus, plans)
         if course and not is_model(run.model):
             make_pairs(course, capacity, placement, tracker)
         train_jobs(jobs, capacity, workers, tracker)

@@ -30,6 +30,7 @@ from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.judges import JudgeData, corpus_judges
 from raytst.model_folder import copy_model, is_model, read_card
 from raytst.runs.course import Course
+from raytst.runs.earlier import inherit_estimate
 from raytst.runs.fitting import STOP, Job, read_history, tidy
 from raytst.runs.folder import METRICS, Run
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
@@ -61,9 +62,10 @@ def sweep(
         plan.check(corpus)
     course = Course.of(corpus, plans)
     tracker = Tracker(run, track)
-    request = with_objective(search.request(), quality, corpus, run, resume)
+    request = with_objective(search.request(), quality, corpus, plans, resume)
     with working_on(run, corpus, request, resume, placement) as (capacity, workers):
         if not is_model(run.model):
+            inherit_estimate(corpus, plans)
             if course:
                 make_pairs(course, capacity, placement, tracker)
             prepare([plan.stages for plan in plans], run.store, capacity)

@@ -12,6 +12,7 @@ from torch import nn
 from raytst.errors import UserError
 from raytst.methods.settings import Range, Settings
 from raytst.stages.base import Stage, Store
+from raytst.storage import Location
 from raytst.text.edits import Edit
 from raytst.text.tokens import Token
 from raytst.training.examples import TrainingSet
@@ -79,6 +80,11 @@ class Method(nn.Module, ABC, Generic[S]):
     @classmethod
     def teaching(cls, settings: S) -> Teaching | None:
         """None for a method that needs no pairs."""
+        return None
+
+    @classmethod
+    def earlier(cls, settings: S) -> Location | None:
+        """The model folder that it is to go on from."""
         return None
 
     @classmethod

@@ -1,6 +1,6 @@
 """What quality prepares: a copy of the pretrained judges, and one of them adapted to the corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow.compute as pc
 
@@ -46,3 +46,14 @@ STAGES: dict[str, Stage] = {"pretrained judges": _PRETRAINED, "quality": _ADAPTE
 
 def estimator_files(store: Store) -> dict[str, bytes]:
     return store.files(_PRETRAINED).read_files() | store.files(_ADAPTED).read_files()
+
+
+def inherit(store: Store, files: Callable[[], dict[str, bytes]]) -> None:
+    """Let an earlier model's estimator, with any calibration of its own, stand for both stages."""
+
+    def write(folder: Location) -> Facts:
+        folder.write_files(files())
+        return {}
+
+    store.add(_PRETRAINED, write)
+    store.add(_ADAPTED, lambda folder: {})

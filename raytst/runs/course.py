@@ -15,6 +15,7 @@ from raytst.methods import METHODS, method_named, settings_for
 from raytst.methods.base import Teaching
 from raytst.model_folder import is_model, read_card
 from raytst.quality.stages import estimator_files
+from raytst.runs.earlier import Earlier
 from raytst.runs.fitting import Job
 from raytst.runs.plan import Plan
 from raytst.stages.base import TAUGHT
@@ -77,8 +78,9 @@ class Course:
     @property
     def judge(self) -> Judge | None:
         store = self.pupil.run.store
-        files = partial(estimator_files, store)
-        return Judge(files, store.styles) if self.pupil.has_quality else None
+        earlier = Earlier.of(self.corpus, [self.pupil])
+        styles = earlier.card.styles if earlier else store.styles
+        return Judge(partial(estimator_files, store), styles) if self.pupil.has_quality else None
 
     def lesson(self) -> Lesson:
         """The teacher rewrites into every style that it can, since pairs are turned round too."""

@@ -1,13 +1,11 @@
 """The dev score that chooses a run's checkpoints, and a sweep's winner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from raytst.console import warn
-from raytst.corpus.corpus import Corpus
 from raytst.errors import UserError
 from raytst.methods import method_named
-from raytst.quality.judges import check_available
 
 JOINT, USABLE = "joint", "usable"
 
@@ -17,9 +15,15 @@ def objective_of(request: Mapping[str, Any]) -> str:
 
 
 def choose_objective(
-    quality: bool | None, methods: Sequence[str], corpus: Corpus, started: Mapping[str, Any]
+    quality: bool | None,
+    methods: Sequence[str],
+    check: Callable[[], None],
+    started: Mapping[str, Any],
 ) -> str:
-    """`quality` is None where the user has not said. `started` is a resumed run's request."""
+    """`quality` is None where the user has not said, and `check` raises if it is unavailable.
+
+    `started` is a resumed run's request.
+    """
     if started:
         if quality not in (None, objective_of(started) == USABLE):
             raise UserError(
@@ -31,7 +35,7 @@ def choose_objective(
     if not (implied if quality is None else quality):
         return JOINT
     try:
-        check_available(corpus)
+        check()
     except UserError as error:
         if quality:
             raise

@@ -34,6 +34,26 @@ def test_pairs_train_seq2seq_under_ddp_and_are_reported(base, pairs, tmp_path, c
 
 
 @pytest.mark.slow
+def test_a_model_that_goes_on_from_another_keeps_its_estimate(
+    generator, pairs, tmp_path, monkeypatch
+):
+    rows = [(*pair, "polite") for pair in toy_pairs.PAIRS[:40]]
+    sheet = toy_pairs.write_table(tmp_path / "sheet.csv", rows, ("source", "rewrite", "to"))
+    settings = toy_pairs.QUICK | {"epochs": 1}
+    with pytest.raises(raytst.UserError, match="must come from that model"):
+        raytst.train(
+            sheet, tmp_path / "a", quality=True, settings=settings | {"base": str(generator)}
+        )
+    raytst.calibrate(generator, corpus=pairs, pairs="rude,polite", out=tmp_path / "old")
+    monkeypatch.setenv("RAYTST_JUDGES", str(tmp_path / "nothing"))
+    new = raytst.train(sheet, tmp_path / "b", settings=settings | {"base": str(tmp_path / "old")})
+    before, after = (
+        raytst.load(m).assess(SOURCE, WANTED, "polite") for m in (tmp_path / "old", new)
+    )
+    assert before == after != [None]
+
+
+@pytest.mark.slow
 def test_a_sweep_sets_seq2seq_beside_a_word_method(base, pairs, tmp_path):
     config = tmp_path / "sweep.json"
     own = {"seq2seq": toy_pairs.QUICK | {"base": base}, "samlm": toys.SMALL["samlm"]}

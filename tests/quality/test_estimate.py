@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from functools import partial
 
 import openpyxl
 import pyarrow.parquet as pq
@@ -10,6 +11,7 @@ import pytest
 
 import raytst
 from raytst.api import open_corpus
+from raytst.quality.judges import check_available
 from raytst.runs.objective import choose_objective
 from tests import toys
 from tests.toy_pairs import write_table
@@ -81,10 +83,10 @@ def test_unavailable_quality_is_an_error_if_asked_for_and_else_a_warning(
     rows = [(f"{text} {n}", f"{text} {n}!") for n in range(40)]
     corpus = open_corpus(write_table(tmp_path / "pairs.csv", rows), pairs="rude,polite")
     with pytest.raises(raytst.UserError, match=f"quality is unavailable: .*{reason}"):
-        choose_objective(True, ["samlm"], corpus, {})
-    assert choose_objective(None, ["samlm"], corpus, {}) == "joint"
+        choose_objective(True, ["samlm"], partial(check_available, corpus), {})
+    assert choose_objective(None, ["samlm"], partial(check_available, corpus), {}) == "joint"
     assert reason not in capsys.readouterr().err
-    assert choose_objective(None, ["seq2seq"], corpus, {}) == "joint"
+    assert choose_objective(None, ["seq2seq"], partial(check_available, corpus), {}) == "joint"
     assert reason in capsys.readouterr().err
 
 

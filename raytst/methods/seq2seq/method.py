@@ -32,6 +32,7 @@ from raytst.stages.helpers import TrainedClassifier
 from raytst.stages.shards import read_sample, read_split
 from raytst.stages.stream import Stream
 from raytst.stages.tokens import Tokens
+from raytst.storage import Location
 from raytst.training.examples import TrainingSet
 from raytst.training.phase import Loss, Phase
 
@@ -87,6 +88,10 @@ class Seq2Seq(Method[Seq2SeqSettings]):
             settings.min_quality,
             settings.turned_share,
         )
+
+    @classmethod
+    def earlier(cls, settings: Seq2SeqSettings) -> Location | None:
+        return Base(settings.base).earlier
 
     @classmethod
     def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, TrainingSet]:

@@ -28,10 +28,15 @@ class Base(DriverStage):
         import_extra("peft" if self.adapters else "transformers", "pretrained")
         self._fetch()
 
-    def _fetch(self) -> dict[str, bytes]:
+    @property
+    def earlier(self) -> Location | None:
+        """Its folder, if it is a raytst model."""
         given = Location.of(self.name)
         folders = (given, given / "model") if given.is_folder() else ()
-        if not (earlier := next((f for f in folders if (f / _CARD).exists()), None)):
+        return next((folder for folder in folders if (folder / _CARD).exists()), None)
+
+    def _fetch(self) -> dict[str, bytes]:
+        if not (earlier := self.earlier):
             return network.fetch(self.name)
         if not (earlier / network.TOKENIZER).exists():
             raise UserError(
