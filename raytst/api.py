@@ -70,6 +70,7 @@ def train(
     `quality` gives it the quality estimate, and chooses its checkpoint by that. seq2seq implies it.
     """
     from raytst.cluster import pipeline
+    from raytst.cluster.parsing import parsed_on_ray
     from raytst.cluster.resources import Placement
     from raytst.corpus.lengths import implied_by
     from raytst.runs.config import resolve
@@ -84,7 +85,8 @@ def train(
         method, preset, config, given, implied_by(opened), started, opened.paired
     )
     placement = Placement(address, workers, max_gpus)
-    pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track, quality)
+    with parsed_on_ray(opened, address):
+        pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track, quality)
     return _trained(run.folder)
 
 
@@ -138,10 +140,12 @@ def sweep(
         opened.paired,
     )
     from raytst.cluster import tune
+    from raytst.cluster.parsing import parsed_on_ray
     from raytst.cluster.resources import Placement
 
     placement = Placement(address, workers, max_gpus)
-    ranked = tune.sweep(opened, run, search, clock, placement, resume, track, quality)
+    with parsed_on_ray(opened, address):
+        ranked = tune.sweep(opened, run, search, clock, placement, resume, track, quality)
     return _trained(run.folder, ranked)
 
 

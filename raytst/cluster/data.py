@@ -23,18 +23,28 @@ class RayShards:
     capacity: Capacity
 
     @classmethod
-    def read(cls, folder: Location, capacity: Capacity) -> Self:
-        """One block a shard, in the shards' order."""
+    def numbers(cls, count: int, capacity: Capacity) -> Self:
+        """One block a number, in the column `id`. What is made of them stays in their order."""
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         context.execution_options.preserve_order = True
+        return cls(ray.data.range(count, override_num_blocks=count), capacity)
+
+    @classmethod
+    def read(cls, folder: Location, capacity: Capacity) -> Self:
+        """`read_parquet` would pack small files into one task, and leave the other CPUs idle."""
         files = shards.shards_of(folder)
-        # `read_parquet` would pack small files into one task, and leave the other CPUs idle.
-        numbers = ray.data.range(len(files), override_num_blocks=len(files))
-        return cls(numbers, capacity).map(shards.read_numbered, files)
+        return cls.numbers(len(files), capacity).map(shards.read_numbered, files)
 
     def map(self, function: Callable[..., pa.Table], *arguments: Any) -> Self:
         return self._mapped(function, fn_args=arguments, batch_size=None)  # whole blocks
+
+    def map_on_present(self, function: Callable[..., Iterable[pa.Table]], *arguments: Any) -> Self:
+        """With no more tasks at once than fit now, so that the autoscaler starts no node."""
+        room = max(1, sum(node.cpus for node in self.capacity.present))
+        return self._mapped(
+            function, fn_args=arguments, batch_size=None, compute=ray.data.TaskPoolStrategy(room)
+        )
 
     def map_on_actors(self, actor: type, *arguments: Any) -> Self:
         kept = self.kept()

@@ -10,17 +10,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from raytst.corpus.columns import label_of
 from raytst.corpus.demo import demo_source
 from raytst.corpus.folders import Layout, read_folder, read_table
 from raytst.corpus.named import NAMED, fetch
+from raytst.corpus.parsing import Parser, cells_in, in_turn, parts_of
 from raytst.corpus.sources import Options, Row
-from raytst.corpus.splits import hold_out, hold_out_pairs, text_key
+from raytst.corpus.splits import HELD_OUT, hold_out, hold_out_pairs
 from raytst.corpus.spool import Spool
 from raytst.corpus.styles import Styles
 from raytst.errors import UserError, quoted, unknown
 from raytst.storage import Location
+from raytst.tables.arrow import looked_up, tally, with_column
 from raytst.tables.binary import saved, unzipped
 
 SPLITS = ("train", "dev", "test")
@@ -57,6 +61,7 @@ class Corpus:
         self.name = given if in_memory or given in ("demo", *NAMED) else str(self.location)
         self.layout = self._find(given, by_name)
         self._styles = Styles(self.layout.sources, self.options.styles, self.name)
+        self.parser: Parser = in_turn
 
     def _find(self, path: str, by_name: bool) -> Layout:
         if not path:
@@ -112,22 +117,23 @@ class Corpus:
 
     def rows(self) -> Iterator[Row]:
         """Every row with its split, in the files' order."""
-        return (row for row, _ in self._keyed_rows())
+        return (Row(*cells) for table in self.tables() for cells in cells_in(table))
 
-    def _keyed_rows(self) -> Iterator[tuple[Row, int]]:
-        held = self._held_out
-        for (text, style, split, context, rewrite, to), key in self._parsed[0]:
-            split = split if split in ("dev", "test") else held.get(key, "train")
-            yield (
-                Row(text, style, split, context, rewrite, to * bool(to and self._is_wanted(to))),
-                key,
-            )
+    def tables(self) -> Iterator[pa.Table]:
+        """The same rows, many at a time."""
+        for table in self._parsed[0]:
+            made = looked_up(table["key"], self._held_out).fill_null("train")
+            is_given = pc.is_in(table["split"], pa.array(HELD_OUT))
+            table = with_column(table, "split", pc.if_else(is_given, table["split"], made))
+            wanted = {to: to for to in tally(table["to"]) if self._is_wanted(to)}
+            yield with_column(table, "to", looked_up(table["to"], wanted).fill_null(""))
 
     @cached_property
     def _parsed(self) -> tuple[Spool, Counter[str]]:
         """The rows, and the reasons for those that were skipped."""
         skipped: Counter[str] = Counter()
-        return Spool(self._styles.rows(skipped)), skipped
+        parsed = self.parser(parts_of(self.layout.sources))
+        return Spool(self._styles.applied(parsed, skipped)), skipped
 
     @cached_property
     def _held_out(self) -> dict[int, str]:
@@ -140,15 +146,16 @@ class Corpus:
         pairs: Counter[tuple[str, str]] = Counter()
         keys = {split: array.array("Q") for split in SPLITS}
         content = hashlib.sha256()
-        for row, key in self._keyed_rows():
-            counts[row.style, row.split] += 1
-            has_more = row.context or row.rewrite
-            keys[row.split].append(
-                text_key(row.context + row.text + row.rewrite) if has_more else key
-            )
-            content.update(repr(row[:] if row.rewrite else row[:4]).encode())
-            if row.to:
-                pairs[row.to, row.split] += 1
+        for table in self.tables():
+            rows = (cells if cells[4] else cells[:4] for cells in cells_in(table))  # 4: `rewrite`
+            content.update("".join(map(repr, rows)).encode())
+            for split in SPLITS:
+                own = table.select(["style", "to", "whole_key"]).filter(
+                    pc.equal(table["split"], split)
+                )
+                keys[split].frombytes(own["whole_key"].to_numpy().tobytes())
+                counts.update({(style, split): n for style, n in tally(own["style"]).items()})
+                pairs.update({(to, split): n for to, n in tally(own["to"]).items() if to})
         if not counts:
             reasons = "; ".join(f"{reason}: {count}" for reason, count in skipped.items())
             raise UserError(
@@ -163,7 +170,7 @@ class Corpus:
                 for style in sorted({style for style, _ in counts})
             },
             skipped=dict(skipped),
-            files={source.file: source.description for source in self.layout.sources},
+            files={str(source.file): source.description for source in self.layout.sources},
             made_splits=sorted(set(self._held_out.values())),
             duplicates=(len(keys["train"]) - len(train)) // sides,
             overlap={

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 
 from raytst.corpus.sources import Row, Source
+from raytst.storage import Location
 
 ROWS = 6000
 
@@ -81,4 +82,4 @@ def demo_rows(count: int = ROWS) -> Iterator[Row]:
 
 
 def demo_source() -> Source:
-    return Source("demo", "synthetic reviews, generated from a small grammar", demo_rows)
+    return Source(Location("demo"), "synthetic reviews, generated from a small grammar", demo_rows)

@@ -57,7 +57,7 @@ def pair_source(table: Table, options: Options, split: str) -> Source:
     names = [table.columns[column] for column in used]
     facts = [f"pairs in {names[0]!r} and {names[1]!r}"]
     facts += [] if context is None else [f"context in {table.columns[context]!r}"]
-    return Source(str(table.file), describe(table, facts), rows, used=frozenset(names), paired=True)
+    return Source(table.file, describe(table, facts), rows, used=frozenset(names), paired=True)
 
 
 def cells_of(table: Table, line: int, raw: list[Any]) -> list[str] | str:

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import partial
 from typing import Any, NamedTuple
 
 from raytst.corpus.columns import SPLIT_NAMES, STYLE_NAMES, TEXT_NAMES, Columns, label_of
@@ -12,7 +12,7 @@ from raytst.errors import UserError
 from raytst.storage import Location
 from raytst.tables.lines import MAX_LINE, TextFile, too_long
 from raytst.tables.reading import Format, open_table
-from raytst.tables.table import Table, cell_text
+from raytst.tables.table import Rows, Table, cell_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -60,12 +60,13 @@ class Row(NamedTuple):
 class Source:
     """`rows` yields a Row for each row, or the reason why it is skipped."""
 
-    file: str
+    file: Location
     description: str
     rows: Callable[[], Iterator[Row | str]]
     joins_columns: bool = False
     used: frozenset[str] = frozenset()  # the names of a table's text and style columns
     paired: bool = False
+    parts: Sequence[Callable[[], Iterator[Row | str]]] = ()  # of `rows`, if it has several
 
 
 def line_source(file: Location, options: Options, style: str, split: str) -> Source:
@@ -74,7 +75,7 @@ def line_source(file: Location, options: Options, style: str, split: str) -> Sou
     def rows() -> Iterator[Row | str]:
         return (Row(line.strip(), label, split) if line.strip() else "empty row" for line in text)
 
-    return Source(str(file), f"{text.encoding}, one text a line, style {label!r}", rows)
+    return Source(file, f"{text.encoding}, one text a line, style {label!r}", rows)
 
 
 def labelled_source(file: Location, labels: Location, options: Options, split: str) -> Source:
@@ -87,18 +88,16 @@ def labelled_source(file: Location, labels: Location, options: Options, split: s
                 raise UserError(f"{file}, line {number}: it and {labels.name} differ in length.")
             yield Row(text.strip(), label_of(label), split) if text and text.strip() else "no text"
 
-    return Source(str(file), f"{texts.encoding}, one text a line, labels in {labels.name}", rows)
+    return Source(file, f"{texts.encoding}, one text a line, labels in {labels.name}", rows)
 
 
 def document_source(files: list[Location], options: Options, style: str, split: str) -> Source:
-    @cache
-    def rows() -> list[Row | str]:
-        texts = ("".join(TextFile(file, options.format.encoding)).strip() for file in files)
-        return [
-            Row(t.replace("\r\n", "\n"), label_of(style), split) if t else "no text" for t in texts
-        ]
+    def rows() -> Iterator[Row | str]:
+        for file in files:
+            text = "".join(TextFile(file, options.format.encoding)).strip().replace("\r\n", "\n")
+            yield Row(text, label_of(style), split) if text else "no text"
 
-    return Source(str(files[0].parent), f"one text a file, style {style!r}", lambda: iter(rows()))
+    return Source(files[0].parent, f"one text a file, style {style!r}", rows)
 
 
 def table_source(table: Table, options: Options, split: str, style: str = "") -> Source:
@@ -116,10 +115,11 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
     names = {str(i): label_of(n) for i, n in enumerate(classes) if not by_number}
     names |= {"-1": ""} if classes else {}
     subtitles = 0 if label is None else _second_headers(table, label)
+    split_column = columns.split
 
-    def rows() -> Iterator[Row | str]:
+    def rows(read: Rows = table.rows) -> Iterator[Row | str]:
         yield from ["title above the header"] * table.title_rows + ["second header"] * subtitles
-        for line, raw in itertools.islice(table.rows(), subtitles, None):
+        for line, raw in itertools.islice(read(), subtitles, None):
             if (values := table.fitted(raw, texts[0])) is None:
                 yield "more cells than columns"
                 continue
@@ -136,7 +136,7 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
             else:
                 name = label_of(value)
                 stated = (
-                    "" if columns.split is None else SPLIT_NAMES.get(label_of(cells[columns.split]))
+                    "" if split_column is None else SPLIT_NAMES.get(label_of(cells[split_column]))
                 )
                 beside = "" if context is None else cells[context]
                 yield Row(text, names.get(name, name), split or stated or "", beside)
@@ -147,7 +147,8 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
         "" if context is None else f"context in {table.columns[context]!r}",
     ]
     used = frozenset(table.columns[c] for c in (*texts, label) if c is not None and table.header)
-    return Source(str(file), describe(table, facts), rows, len(texts) > 1, used)
+    parts = [partial(rows, part) for part in table.parts]
+    return Source(file, describe(table, facts), rows, len(texts) > 1, used, parts=parts)
 
 
 def text_cells(table: Table, line: int, values: list[Any]) -> list[str]:

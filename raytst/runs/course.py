@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from raytst.console import note
 from raytst.corpus.corpus import Corpus
+from raytst.corpus.parsing import as_table
 from raytst.corpus.sources import Row
 from raytst.errors import UserError, quoted
 from raytst.methods import METHODS, method_named, settings_for
@@ -103,8 +104,8 @@ class Course:
             )
 
         def write(folder: Location) -> dict[str, Any]:
-            rows = (Row(p.text, p.style, "train", p.context, p.rewrite, p.to) for p in pairs)
-            return {"rows": write_shards(rows, run.store.styles, True, folder)}
+            rows = [Row(p.text, p.style, "train", p.context, p.rewrite, p.to) for p in pairs]
+            return {"rows": write_shards([as_table(rows)], run.store.styles, True, folder)}
 
         write_pairs(pairs, run.folder / PAIRS)
         run.store.add(TAUGHT, write)

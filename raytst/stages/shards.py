@@ -1,8 +1,7 @@
 """Tables as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raytst.corpus.corpus import SPLITS, Corpus
-from raytst.corpus.sources import Row
 from raytst.storage import Location
+from raytst.tables.arrow import recut
 
 SHARD_ROWS = 20_000
 MOST_ROWS = 500_000  # that a process holds; of more, it takes a sample or reads a stream
@@ -72,23 +71,24 @@ def _in_order(tables: Iterable[pa.Table]) -> pa.Table:
 
 
 def write_rows(corpus: Corpus, folder: Location) -> dict[str, Any]:
-    count = write_shards(corpus.rows(), corpus.styles, corpus.paired, folder)
+    count = write_shards(corpus.tables(), corpus.styles, corpus.paired, folder)
     return {"styles": corpus.styles, "rows": count, "targets": corpus.targets}
 
 
-def write_shards(rows: Iterator[Row], styles: list[str], paired: bool, folder: Location) -> int:
+def write_shards(
+    tables: Iterable[pa.Table], styles: list[str], paired: bool, folder: Location
+) -> int:
     count = 0
-    while shard := list(itertools.islice(rows, SHARD_ROWS)):
+    for shard in recut(tables, SHARD_ROWS):
         columns = {
             "row": np.arange(count, count + len(shard)),
-            "text": [row.text for row in shard],
-            "context": [row.context for row in shard],
-            "style": np.array([styles.index(row.style) for row in shard], np.int8),
-            "split": np.array([SPLITS.index(row.split) for row in shard], np.int8),
+            "text": shard["text"],
+            "context": shard["context"],
+            "style": pc.index_in(shard["style"], pa.array(styles)).cast(pa.int8()),
+            "split": pc.index_in(shard["split"], pa.array(SPLITS)).cast(pa.int8()),
         }
         if paired:
-            columns["rewrite"] = [row.rewrite for row in shard]
-            columns["to"] = [row.to for row in shard]
+            columns |= {"rewrite": shard["rewrite"], "to": shard["to"]}
         write_shard(pa.table(columns), folder / f"{count:012}.parquet")
         count += len(shard)
     return count

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -18,17 +19,20 @@ from raytst.storage import Location
 from raytst.tables.lines import MAX_LINE, check_unpacked_size, too_long
 from raytst.tables.table import Table
 
+PART_ROWS = 100_000
+
 
 def arrow_table(file: Location, magic: bytes) -> Table:
     import pyarrow.compute as pc  # 8 MB that a text file does not need
 
-    def batches() -> Iterator[Any]:
+    def batches(groups: list[int] | None = None) -> Iterator[Any]:
         """The schema comes first."""
         try:
             with file.open() as raw:
                 if magic == b"PAR1":
                     parquet = pq.ParquetFile(raw, pre_buffer=False)
-                    yield from itertools.chain([parquet.schema_arrow], parquet.iter_batches(512))
+                    yield parquet.schema_arrow
+                    yield from parquet.iter_batches(512, groups)
                 else:
                     raw.seek(8 if magic == b"ARRO" else 0)  # past a file's mark, it is a stream
                     stream = pa.ipc.open_stream(raw)
@@ -36,9 +40,8 @@ def arrow_table(file: Location, magic: bytes) -> Table:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise UserError(f"{file}: is damaged ({error}). Export it again.") from error
 
-    def rows() -> Iterator[tuple[int, list[Any]]]:
-        number = 1
-        for batch in itertools.islice(batches(), 1, None):
+    def rows(number: int = 1, groups: list[int] | None = None) -> Iterator[tuple[int, list[Any]]]:
+        for batch in itertools.islice(batches(groups), 1, None):
             for column in (c for c in batch if c.type in (pa.string(), pa.large_string())):
                 if (
                     at := pc.index(pc.greater(pc.utf8_length(column), MAX_LINE), True).as_py()
@@ -53,7 +56,23 @@ def arrow_table(file: Location, magic: bytes) -> Table:
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = described.get("info", {}).get("features", {}).items()
     names = {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
-    return Table(file, "parquet", schema.names, rows, schema=schema, class_names=names)
+    table = Table(file, "parquet", schema.names, rows, schema=schema, class_names=names)
+    if magic == b"PAR1":
+        table.parts = [partial(rows, *stretch) for stretch in _stretches(file).items()]
+    return table
+
+
+def _stretches(file: Location) -> dict[int, list[int]]:
+    """A Parquet file's row groups, with small ones together, by the number of their first row."""
+    with file.open() as raw:
+        metadata = pq.read_metadata(raw)
+    found: dict[int, list[int]] = {}
+    first = number = 1
+    for group in range(metadata.num_row_groups):
+        first = number if number - first >= PART_ROWS else first
+        found.setdefault(first, []).append(group)
+        number += metadata.row_group(group).num_rows
+    return found
 
 
 def sheet_rows(file: Location) -> Iterator[tuple[int, list[Any]]]:

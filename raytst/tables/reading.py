@@ -13,7 +13,7 @@ from raytst.tables.binary import arrow_table, sheet_rows, unzipped
 from raytst.tables.delimited import DELIMITERS, Dialect, likeliest, standard
 from raytst.tables.header import with_header
 from raytst.tables.lines import TextFile, bare
-from raytst.tables.table import TABLE_KINDS, Table, kind_of
+from raytst.tables.table import TABLE_KINDS, Rows, Table, kind_of
 
 _SAMPLE = 500  # rows
 _FASTTEXT = "__label__"
@@ -135,8 +135,11 @@ def _with_nested(table: Table) -> Table:
             for leaf in leaves(cell, (name,))
         )
 
+    def widened(rows: Rows) -> Rows:
+        return lambda: ((n, [*cells, *map(parts(cells).get, paths)]) for n, cells in rows())
+
     rows, columns = table.rows, table.columns
     if paths := [*dict.fromkeys(p for _, c in itertools.islice(rows(), _SAMPLE) for p in parts(c))]:
         table.columns, table.nested = columns + [".".join(path) for path in paths], len(paths)
-        table.rows = lambda: ((n, [*cells, *map(parts(cells).get, paths)]) for n, cells in rows())
+        table.rows, table.parts = widened(rows), [*map(widened, table.parts)]
     return table

@@ -11,6 +11,7 @@ from raytst.storage import Location
 TABLE_KINDS = frozenset(
     {"csv", "tsv", "tab", "jsonl", "ndjson", "json", "parquet", "arrow", "xlsx"}
 )
+Rows = Callable[[], Iterator[tuple[int, list[Any]]]]
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Table:
     file: Location
     kind: str
     columns: list[str]  # "1", "2", ... without a header
-    rows: Callable[[], Iterator[tuple[int, list[Any]]]]
+    rows: Rows
     header: bool = True
     delimiter: str = ""
     title_rows: int = 0
@@ -28,6 +29,7 @@ class Table:
     schema: pa.Schema | None = field(default=None, repr=False)
     class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
     nested: int = 0  # the last so many columns are parts of others, as `data.text` is of `data`
+    parts: list[Rows] = field(default_factory=list)  # of `rows`, where they can be read apart
 
     def fitted(self, cells: list[Any], text: int) -> list[Any] | None:
         """One cell for each column, or None if that cannot be done without guessing."""

@@ -1,0 +1,35 @@
+"""Parse the parts of a large corpus side by side, with Ray Data."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from raytst.cluster.data import RayShards
+from raytst.cluster.resources import Capacity
+from raytst.cluster.runtime import connect
+from raytst.console import note
+from raytst.corpus.corpus import Corpus
+from raytst.corpus.parsing import Parsed, Part, gathered, numbered, parts_of, size_of
+from raytst.storage import Location
+
+LEAST_BYTES = 16 << 20  # less is parsed before the tasks have started
+
+
+@contextlib.contextmanager
+def parsed_on_ray(corpus: Corpus, address: str | None) -> Iterator[None]:
+    """Starts Ray only for a corpus that gains by it, so a small one's faults are told at once."""
+    parts = parts_of(corpus.layout.sources)
+    sizes = {file: size_of(file) for file in {part.file for part in parts}}
+    is_large = len(parts) > 1 and sum(size or 0 for size in sizes.values()) >= LEAST_BYTES
+    if corpus.paired or not is_large:  # pairs are linked into groups by one process anyway
+        yield
+        return
+    with connect(address):
+        corpus.parser = partial(_side_by_side, sizes)
+        yield
+
+
+def _side_by_side(sizes: dict[Location, int | None], parts: Sequence[Part]) -> Parsed:
+    note(f"Reading the corpus in {len(parts):,} parts, side by side")
+    numbers = RayShards.numbers(len(parts), Capacity.of_cluster())
+    return gathered(numbers.map_on_present(numbered, parts, sizes).tables(), parts)
