@@ -1,18 +1,20 @@
 """Measure how time and memory grow with the size of a file.
 
     python benchmarks/scale.py transfer CORPUS MODEL --to STYLE   # 100,000 and 1,000,000 lines
-    python benchmarks/scale.py prepare CORPUS                     # 180,000 and 1,800,000 rows
+    python benchmarks/scale.py train CORPUS [--beside CHECKOUT]   # 180,000 and 1,800,000 rows
 
 The files repeat the corpus's rows, each with a number of its own. To keep the transfer short,
-49 lines in 50 are already in the target style. Preparing is all that comes
-before the first network is trained: reading, splitting, sharding, the vocabulary and tokenising.
-Memory is the peak of the driver process. Prints JSON.
+49 lines in 50 are already in the target style. `train` gives the editor a few steps on two workers.
+Preparing is all that comes before its first network: starting Ray, reading, splitting, sharding,
+the vocabulary and tokenising. Memory is each process's peak. Prints JSON.
 """
 
 import argparse
+import contextlib
 import csv
 import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,63 +22,84 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 
-TRANSFER = """
-from raytst.cli import app
-app(["transfer", model, "--to", to, "--input", file, "--output", out], standalone_mode=False)
-"""
-PREPARE = """
-from raytst.cluster import pipeline, stages
-from raytst.cluster.resources import Placement
-from raytst.corpus.corpus import Corpus
-from raytst.runs.folder import Run
-from raytst.stages.tokens import Tokens
-from raytst.storage import Location
-run = Run(Location.of(out))
-with pipeline.working_on(run, Corpus(file), {}, False, Placement("local")) as (capacity, _):
-    stages.prepare([{"tokens": Tokens(64)}], run.store, capacity)
-"""
-PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+BRIEFLY = ["max_steps=20", "classifier_epochs=0.01", "dev_rows=20", "steer_marker=false"]
 
 
-def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
-    train = [row for row in Corpus(args.corpus).rows() if row.split == "train"]
-    rows: Iterator[Row] = itertools.cycle(train)
-    if args.what == "transfer":
-        settled = itertools.cycle(row for row in train if row.style == args.to)
-        others = itertools.cycle(row for row in train if row.style != args.to)
-        rows = (next(settled if number % 50 else others) for number in range(size))
-    numbered = (
-        (f"{row.text} {number}", row.style) for number, row in zip(range(size), rows, strict=False)
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch) / ("in.txt" if args.what == "transfer" else "in.csv")
-        with file.open("w", newline="") as sink:
-            if args.what == "transfer":
-                sink.writelines(f"{text}\n" for text, _ in numbered)
-            else:
-                csv.writer(sink).writerows(numbered)
-        names = f"file, out, model, to = {[str(file), f'{scratch}/out', args.model, args.to]!r}"
-        script = names + (TRANSFER if args.what == "transfer" else PREPARE) + PEAK
-        started = time.monotonic()
-        peak = int(subprocess.check_output([sys.executable, "-c", script]))
-        return {"rows": size, "seconds": round(time.monotonic() - started), "peak_mb": peak >> 10}
+def numbered(rows: Iterator[Row], size: int) -> Iterator[tuple[str, str]]:
+    return ((f"{row.text} {n}", row.style) for n, row in enumerate(itertools.islice(rows, size)))
+
+
+def training_rows(corpus: str) -> list[Row]:
+    return [row for row in Corpus(corpus).rows() if row.split == "train"]
+
+
+def write_corpus(corpus: str, size: int, file: Path) -> None:
+    with file.open("w", newline="") as sink:
+        csv.writer(sink).writerows(numbered(itertools.cycle(training_rows(corpus)), size))
+
+
+def peak_mb(process: psutil.Process) -> int:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) >> 10
+
+
+def watched(arguments: list[object], checkout: Path, log: Path) -> dict[str, float]:
+    found, started = {"driver_mb": 0.0}, time.monotonic()
+    command = [sys.executable, "-m", "raytst", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    with log.open("w") as sink:
+        driver = psutil.Popen(command, stdout=sink, stderr=sink, cwd=checkout, env=environment)
+    while driver.poll() is None:
+        if "Tokenised" in log.read_text():
+            found.setdefault("preparing_seconds", round(time.monotonic() - started))
+        with contextlib.suppress(psutil.Error, OSError, IndexError):  # one has just ended
+            found["driver_mb"] = peak_mb(driver)
+            for child in driver.children(recursive=True):
+                if "RayTrainWorker" in "".join(child.cmdline()[:1]):
+                    found["worker_mb"] = max(found.get("worker_mb", 0), peak_mb(child))
+        time.sleep(0.5)
+    if driver.returncode:
+        raise subprocess.SubprocessError(log.read_text())
+    return found | {"seconds": round(time.monotonic() - started)}
+
+
+def measure(args: argparse.Namespace, size: int, checkout: Path) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        if args.what == "train":
+            write_corpus(args.corpus, size, file := scratch / "in.csv")
+            line = ["train", file, "--method=editor", "--workers=2", "--out", scratch / "out"]
+            line += [f"--set={setting}" for setting in BRIEFLY]
+        else:
+            train, file = training_rows(args.corpus), scratch / "in.txt"
+            settled = itertools.cycle(row for row in train if row.style == args.to)
+            others = itertools.cycle(row for row in train if row.style != args.to)
+            rows = (next(settled if number % 50 else others) for number in range(size))
+            file.write_text("".join(f"{text}\n" for text, _ in numbered(rows, size)))
+            line = ["transfer", args.model, "--to", args.to, "--input", file]
+            line += ["--output", scratch / "out"]
+        return {"rows": size} | watched([*line], checkout, scratch / "log")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["transfer", "prepare"])
+    parser.add_argument("what", choices=["transfer", "train"])
     parser.add_argument("corpus")
-    parser.add_argument("model", nargs="?")
+    parser.add_argument("model", nargs="?", type=os.path.abspath)
     parser.add_argument("--to")
+    parser.add_argument("--beside", type=Path, help="a checkout of another release")
     args = parser.parse_args()
-    small, large = (
-        measure(args, (100_000 if args.what == "transfer" else 180_000) * n) for n in (1, 10)
-    )
-    ratios = {key: round(large[key] / small[key], 2) for key in ("seconds", "peak_mb")}
-    print(json.dumps({"small": small, "large": large, "ratios": ratios}))
+    rows = 100_000 if args.what == "transfer" else 180_000
+    for checkout in filter(None, (Path(__file__).parent.parent, args.beside)):
+        small, large = (measure(args, rows * n, checkout.resolve()) for n in (1, 10))
+        ratios = {key: round(large[key] / small[key], 2) for key in small}
+        report = {"checkout": str(checkout), "small": small, "large": large, "ratios": ratios}
+        print(json.dumps(report), flush=True)
 
 
 if __name__ == "__main__":

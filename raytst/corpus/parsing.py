@@ -55,9 +55,7 @@ def numbered(
     """A worker's share. A row with no text says from which table on the driver must read a part."""
     for number in numbers["id"].to_pylist():
         part, done = parts[number], 0
-        with contextlib.suppress(
-            UserError, OSError
-        ):  # the driver meets it, in the files' order
+        with contextlib.suppress(UserError, OSError):  # the driver meets it, in the files' order
             if size_of(part.file) == sizes[part.file]:
                 for table in part.tables():
                     yield _of_part(number, table)

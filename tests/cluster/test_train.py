@@ -137,7 +137,7 @@ def test_a_workers_traceback_reaches_the_driver(run, toy_corpus, tmp_path, comma
     shard.write_bytes(b"not Parquet")
     train = ["train", toy_corpus, "--out", out, "--resume", "--workers", 1]
     result = command(*train, *flags(QUICK | {"seed": 3}), status=1)
-    assert "in read_shard" in result.errors
+    assert "in count_rows" in result.errors
     assert result.errors.splitlines()[-1].startswith("error: ArrowInvalid")
 
 
