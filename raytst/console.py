@@ -79,9 +79,10 @@ def progress_bars() -> Iterator[Show]:
             bars.reset(tasks[label])
         bars.update(tasks[label], completed=done, total=total)
         left = bars.tasks[tasks[label]].time_remaining
-        if not live and left and time.monotonic() - logged[label] > _LOG_EVERY:
+        if not live and done < total and time.monotonic() - logged[label] > _LOG_EVERY:
             logged[label] = time.monotonic()
-            note(f"{label}: {done / total:.0%}, {left // 60:.0f}:{left % 60:02.0f} left")
+            estimate = f", {left // 60:.0f}:{left % 60:02.0f} left" if left else ""
+            note(f"{label}: {done / total:.0%}{estimate}")
 
     with bars if live else contextlib.nullcontext():
         yield show

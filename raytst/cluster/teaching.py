@@ -99,6 +99,8 @@ def answer(teacher: Teacher, journal: Journal, batches: Batches, capacity: Capac
         shards = RayShards.read(scratch, capacity)
         results = shards.stream_through(_Actor, [journal, teacher], min(actors, count), rows=1)
         label = "judging" if isinstance(teacher, Judge) else "rewriting"
+        if not isinstance(teacher, ApiTeacher):
+            note(f"{label.capitalize()} {total:,} sentences")
         with progress_bars() as show:
             show(label, 0, total)
             for row in (row for table in results.tables() for row in table.to_pylist()):
