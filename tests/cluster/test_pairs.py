@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("private_ray", "tiny_judges")
 SOURCE, WANTED = toy_pairs.pair("soup", "awful", " today")
 
 
+@pytest.mark.slow
 def test_pairs_train_seq2seq_under_ddp_and_are_reported(base, pairs, tmp_path, command):
     run, settings = tmp_path / "run", flags(toy_pairs.QUICK | {"base": base})
     reading = ("--pairs", "rude,polite", "--to", "polite")

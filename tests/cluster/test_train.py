@@ -72,6 +72,7 @@ def test_the_actors_mask_every_row_as_the_model_would(run):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_worker_recovers_and_the_seed_gives_the_same_model(run, toy_corpus, tmp_path):
     def kill_a_worker():
         wait_for((tmp_path / "checkpoint.safetensors").exists)
@@ -217,6 +218,7 @@ def test_actors_rewrite_a_file_in_order(run, tmp_path, command, monkeypatch):
     assert sorted(os.listdir(tmp_path)) == ["in.txt", "out.txt"]
 
 
+@pytest.mark.slow
 def test_the_masking_study_and_the_report(run, toy_corpus, command, request):
     rows = command("masking", toy_corpus, "--out", run, "--json", *flags(QUICK | {"seed": 3})).json
     assert (rows[-1]["attribution"], rows[-1]["self_bleu"]) == ("none", 100)
