@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from raytst.model_folder import read_card, read_files, save_files
+from raytst.storage import Location
 from tests import toy_pairs
 from tests.toy_pairs import PAIRS, QUICK, write_table
 
@@ -42,3 +44,17 @@ def test_runs_are_compared_on_the_same_sentences(
 def test_models_with_no_target_in_common_are_not_compared(runs, models, command):
     errors = command("report", runs / "good", models("samlm"), status=2).errors
     assert "need a target style in common" in errors
+
+
+def test_a_run_with_few_dev_sentences_is_estimated_on_the_other_runs(
+    runs, judged, command, tmp_path
+):
+    few = shutil.copytree(runs / "<poor>", tmp_path / "few")
+    model, card = read_card(Location.of(few))
+    estimate = read_files(*read_card(Location.of(judged)), quality=True)
+    own = read_files(model, card)
+    model.remove()
+    save_files(card, own, estimate, model)
+    for others, sentences in (([], 5), ([runs / "good"], 20)):
+        command("report", few, *others)
+        assert f"on {sentences} dev sentences)" in (few / "report.html").read_text()

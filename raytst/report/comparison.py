@@ -44,6 +44,7 @@ def compare(rewriters: Mapping[str, Rewriter], plans: Sequence[Plan]) -> dict[st
     ]
     return {
         "run": plan.run.folder.name,
+        "shared": items,
         "sentences": len(items),
         "names": list(rewriters),
         "scores": {name: scores[name] for name in ranking},

@@ -40,7 +40,8 @@ def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> N
     study = (run.folder / STUDY).read_json() if (run.folder / STUDY).exists() else []
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, not matplotlib
-        models = [_describe(run, name, folder) for name, folder in folders.items()]
+        shared = comparison["shared"] if comparison else []
+        models = [_describe(run, name, folder, shared) for name, folder in folders.items()]
         curves = {model["name"]: model["curve"] for model in models if model["curve"]}
         shares = dict(_importances(trials, run.objective))
         history = read_history(run.folder) if not models else []
@@ -82,7 +83,8 @@ def _holds_model(folder: Location) -> bool:
     return folder.is_folder() and (folder / "model" / CARD).exists()
 
 
-def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
+def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict[str, Any]:
+    """`shared` are a comparison's sentences. A run of corrections has too few of its own."""
     rewriter, card, history = (
         Rewriter.load(folder, "cpu"),
         read_card(folder)[1],
@@ -93,6 +95,7 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
     # A user may have deleted the stages, which hold the dev sentences and their judges.
     judges = plan.judges() if plan.can_be_judged else None
     items = plan.dev_items()[:_SENTENCES] if judges else []
+    judged = max(items, shared, key=len) if card.has_quality else []
     curve = [
         quick_scores(items, [r.text for r in rewrite_items(rewriter, items, strength)], judges)
         | {"strength": strength}
@@ -104,7 +107,7 @@ def _describe(run: Run, name: str, folder: Location) -> dict[str, Any]:
         "id": card.id,
         "dev": card.dev,
         "warnings": list(collapses(card.dev)) if "copies" in card.dev else [],
-        "usable": usable_share(rewriter, items) if card.has_quality and items else None,
+        "usable": usable_share(rewriter, judged) if judged else None,
         "curve": curve,
         "training": plots.training(history) if history else None,
         "samples": list(_samples(rewriter, list(dict.fromkeys(items))[:_SAMPLES])),
