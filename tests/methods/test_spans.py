@@ -17,7 +17,7 @@ def result(source, written):
 @pytest.mark.parametrize(
     ("source", "shown", "written", "expected"),
     [
-        ("see  https://a.io/x, fool", "see X1 , fool", "See X1, pal", "See  https://a.io/x, pal"),
+        ("see  https://a.io/x, fool", "see X1, fool", "See X1, pal", "See  https://a.io/x, pal"),
         ("a <b>dumb</b> idea", "a X1 dumb X2 idea", "a X1 poor X2 idea", "a <b>poor</b> idea"),
         ("a [dumb](a.md) idea", "a X1 dumb X2 idea", "a X1 poor x2 idea", "a [poor](a.md) idea"),
         ("so **dumb** 😡", "so X1 dumb X2", "so X1 poor X2", "so **poor** 😡"),

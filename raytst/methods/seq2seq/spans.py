@@ -27,6 +27,10 @@ class Span:
     shown: str  # to the generator: the span itself, or a stand-in such as X1
     hidden: bool
 
+    def stand_in(self, following: str) -> str:
+        """Set apart, except from closing punctuation: a generator tends to drop a loose stop."""
+        return f" {self.shown}" + " " * (not regex.match(r"[.,!?;:)]+(\s|$)", following))
+
     def find(self, text: str, position: int = 0) -> regex.Match[str] | None:
         """A generator may change a span's case, and the spaces in it."""
         parts = regex.findall(r"\w+(?:[.,:/]\d+)*|\S", self.shown)
@@ -53,14 +57,15 @@ class Guarded:
         self._gaps = list(zip(ends[::2], ends[1::2], strict=True))
         parts = [text[start:end] for start, end in self._gaps]
         for index, span in enumerate(self.spans):
-            parts[index] += f" {span.shown} " if span.hidden else span.shown
+            parts[index] += span.stand_in(parts[index + 1]) if span.hidden else span.shown
         self.shown = " ".join("".join(parts).split())
 
     def hide_in(self, rewrite: str) -> str:
         """A training pair's other side, with the same stand-ins."""
         for span in self.spans:
-            if span.hidden:
-                rewrite = rewrite.replace(self.text[span.start : span.end], f" {span.shown} ", 1)
+            before, found, after = rewrite.partition(self.text[span.start : span.end])
+            if span.hidden and found:
+                rewrite = before + span.stand_in(after) + after
         return " ".join(rewrite.split())
 
     def edits(self, written: str) -> list[Edit] | None:
