@@ -19,9 +19,9 @@ LEAST_BYTES = 16 << 20  # less is parsed before the tasks have started
 def parsed_on_ray(corpus: Corpus, address: str | None) -> Iterator[None]:
     """Starts Ray only for a corpus that gains by it, so a small one's faults are told at once."""
     parts = parts_of(corpus.layout.sources)
-    sizes = {file: size_of(file) for file in {part.file for part in parts}}
-    is_large = len(parts) > 1 and sum(size or 0 for size in sizes.values()) >= LEAST_BYTES
-    if corpus.paired or not is_large:  # pairs are linked into groups by one process anyway
+    can_share = len(parts) > 1 and not corpus.paired  # one process links pairs into groups anyway
+    sizes = {file: size_of(file) for file in {part.file for part in parts}} if can_share else {}
+    if not can_share or sum(size or 0 for size in sizes.values()) < LEAST_BYTES:
         yield
         return
     with connect(address):
