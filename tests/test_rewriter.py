@@ -163,3 +163,9 @@ print(raytst.load({str(models("samlm"))!r}).styles)
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output == "('negative', 'positive')\n"
+
+
+def test_training_and_rewriting_start_without_the_libraries_of_fits_and_reports():
+    script = "import sys, raytst.cluster.train, raytst.rewriter; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"sklearn", "scipy.optimize", "matplotlib", "optuna", "transformers"} & {*loaded}

@@ -1,4 +1,7 @@
-"""From features to chances: a logistic regression for each question. Usable is their product."""
+"""From features to chances: a logistic regression for each question. Usable is their product.
+
+Every process that trains or rewrites imports this, so what only a fit needs is imported late.
+"""
 
 import json
 from collections.abc import Mapping
@@ -7,9 +10,7 @@ from importlib import resources
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.metrics import roc_auc_score
 
 from raytst.quality.estimate import QUESTIONS
 
@@ -52,6 +53,8 @@ class Calibration:
 
         `spread` is the prior's width, in log-odds for one standard deviation of a feature.
         """
+        from scipy.optimize import minimize
+
         columns = [self._columns(question, features) for question in QUESTIONS]
         centred = [(x - x.mean(0)) / x.std(0).clip(min=0.05) for x in columns]
         starts = np.cumsum([x.shape[1] for x in columns])[:-1]
@@ -99,6 +102,8 @@ def _rows(columns: Mapping[str, np.ndarray], chosen: np.ndarray) -> dict[str, np
 
 def agreement(chances: np.ndarray, answers: np.ndarray) -> dict[str, float]:
     """Shares are per cent. `agreed` takes a chance of a half or more for a yes."""
+    from sklearn.metrics import roc_auc_score
+
     return {
         "agreed": round(100 * float(np.mean((chances >= 0.5) == answers)), 1),
         "auc": round(float(roc_auc_score(answers, chances)), 3),
