@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
 import raytst
 from raytst.methods.seq2seq import search
@@ -148,6 +149,29 @@ def test_a_step_changes_what_is_trained_and_no_embedding(pairs, tmp_path, family
         model.eval().losses(examples.batch(np.array([r])))["rewrite"].total for r in range(8)
     )
     assert model.losses(batch)["rewrite"].total.item() == pytest.approx(alone.item(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("family", "rank"), [("bart", None), ("bart", 4), ("t5", None)])
+def test_most_steps_on_many_pairs_score_only_the_pieces_in_them(tmp_path, family, rank):
+    settings = {"base": toy_pairs.write_base(tmp_path / "base", family), "lora": rank, "dropout": 0}
+    few = write_table(tmp_path / "few.csv", PAIRS[:20])
+    plan = toy_pairs.prepared(few, tmp_path / "run", settings | {"narrowed_from": 10}, **SIDES)
+    model, examples = Seq2Seq.untrained(plan.settings, plan.run.store)
+    torch.manual_seed(0)
+    for name, buffer in model.named_buffers():
+        if name.endswith("final_logits_bias"):
+            buffer.normal_()
+    batch = examples.batch(np.arange(8))
+    inputs = {"input_ids": batch.ids, "attention_mask": batch.real, "labels": batch.labels}
+    logits = model.eval().network(**inputs).logits.transpose(1, 2)
+    unseen = torch.tensor([piece not in examples.ids for piece in range(logits.size(1))])
+    whole, narrow = (
+        pytest.approx(cross_entropy(each, batch.labels, reduction="sum").item(), rel=1e-4)
+        for each in (logits, logits.masked_fill(unseen[:, None], -torch.inf))
+    )
+    assert model.losses(batch)["rewrite"].total.item() == whole
+    totals = [model.train().losses(batch)["rewrite"].total.item() for _ in range(40)]
+    assert 0 < totals.count(whole) == 40 - totals.count(narrow) < 12
 
 
 @pytest.mark.parametrize("family", ["t5", "mt5"])

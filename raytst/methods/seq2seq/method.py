@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
+from torch.func import functional_call
 from torch.nn.functional import cross_entropy, pad
 
 from raytst.console import warn
@@ -44,6 +46,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
     settings_type = Seq2SeqSettings
     search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(1, 10)}
     implies_quality = is_large = generates = True
+    seen: Tensor | None  # the pieces that occur in the training pairs, in order
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         self.tokenizer_files = network.tokenizer_files(files)
         self.positions = position_limit(self.network)
         self.revises = False  # whether it goes on from an earlier model
+        self.register_buffer("seen", None, persistent=False)
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -116,7 +120,10 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         if model.revises:
             table = rehearsal.mixed(table, learnt_from, settings.epochs_for(len(table)))
         if is_held:
-            return model, PairExamples.from_table(table)
+            examples = PairExamples.from_table(table)
+            if len(examples) >= settings.narrowed_from:
+                model.seen = torch.from_numpy(np.unique(examples.ids)).long()
+            return model, examples
         return model, Stream(stream.folder, lambda t: PairExamples.from_table(model._fitting(t)))
 
     def _fitting(self, table: pa.Table) -> pa.Table:
@@ -149,16 +156,25 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         ]
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
+        """The softmax over all pieces is a third of the work, so most steps take only those seen.
+
+        The other steps hold down what a base likes to write and no pair has, such as T5's masks.
+        """
         assert isinstance(batch, PairBatch)
-        start = self.network.generation_config.decoder_start_token_id
-        logits = self.network(
-            input_ids=batch.ids,
-            attention_mask=batch.real.long(),
-            decoder_input_ids=pad(batch.labels[:, :-1].clamp(min=0), (1, 0), value=start),
-            use_cache=False,
-        ).logits  # [batch, time, pieces]
-        total = cross_entropy(logits.flatten(0, 1), batch.labels.flatten(), reduction="sum")
-        return {"rewrite": Loss(total, (batch.labels != IGNORED).sum())}
+        start, labels = self.network.generation_config.decoder_start_token_id, batch.labels
+        inputs = {
+            "input_ids": batch.ids,
+            "attention_mask": batch.real.long(),
+            "decoder_input_ids": pad(labels[:, :-1].clamp(min=0), (1, 0), value=start),
+            "use_cache": False,
+        }
+        real, rows = labels != IGNORED, {}
+        if self.training and self.seen is not None and torch.rand(()) < self.settings.narrowed:
+            rows = network.output_rows(self.network, self.seen)
+            labels = torch.searchsorted(self.seen, labels).where(real, IGNORED)
+        logits = functional_call(self.network, rows, kwargs=inputs, tie_weights=False).logits
+        total = cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+        return {"rewrite": Loss(total, real.sum())}
 
     def generate(self, segments: Sequence[Segment]) -> list[list[Candidate]]:
         candidates, sources = [], self.style_probabilities(segments)

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+from torch import Tensor
+
 from raytst.errors import UserError, import_extra
 from raytst.networks.pretrained import files_of, load_pretrained
 
@@ -49,6 +51,15 @@ def trainable(network: Any, rank: int | None, scale: float) -> Any:
     peft = import_extra("peft", "pretrained")
     config = peft.LoraConfig(r=rank, lora_alpha=scale * rank, target_modules="all-linear")
     return peft.get_peft_model(network, config)
+
+
+def output_rows(network: Any, pieces: Tensor) -> dict[str, Tensor]:
+    """By name, what to put in the output layer's place so that it scores only these pieces."""
+    head = network.get_output_embeddings()
+    prefix = next(name for name, module in network.named_modules() if module is head)
+    rows = {name: tensor[pieces] for name, tensor in head.named_parameters(prefix)}
+    biases = (entry for entry in network.named_buffers() if entry[0].endswith("final_logits_bias"))
+    return rows | {name: bias[:, pieces] for name, bias in biases}
 
 
 def merged(network: Any) -> Any:

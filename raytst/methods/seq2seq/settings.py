@@ -27,6 +27,8 @@ class Seq2SeqSettings(Settings):
     min_quality: float = Field(0.7, ge=0, le=1, description="Of a rewrite that is learnt as it is")
 
     turned_share: float = 0.5  # of the teacher's rewrites, the best, that are learnt backwards
+    narrowed: float = 0.875  # the share of steps whose softmax is over the corpus's pieces alone
+    narrowed_from: int = 5000  # pairs; fewer have too few pieces, and too few steps, for that
     lora_scale: float = 8.0  # of an adapter's output, so that one learning rate suits both kinds
     revision_rate: float = 0.5  # of the learning rate, when going on from an earlier model
     left_alone: float = 0.02  # the most of the dev sources that the classifier may call settled
