@@ -19,15 +19,24 @@ def chances(
     items: Sequence[Item],
     outputs: Sequence[str],
     progress: Callable[[int, int], None] = lambda done, total: None,
+    known: dict[Case, float] | None = None,
 ) -> np.ndarray:
-    """That each output is usable, in per cent. One that the judges cannot read counts as not."""
+    """That each output is usable, in per cent. One that the judges cannot read counts as not.
+
+    Those in `known` are not judged again, and the rest are added to it.
+    """
     targets = [estimator.styles.index(item.target) for item in items]
-    cases, found = list(map(Case, [item.text for item in items], outputs, targets)), list[float]()
-    for start in range(0, len(cases), _CHUNK):
-        progress(start, len(cases))
-        found += ((q and q.usable) or 0.0 for q in assess(estimator, cases[start:][:_CHUNK]))
-    progress(len(cases), len(cases))
-    return 100 * np.array(found)
+    cases = list(map(Case, [item.text for item in items], outputs, targets))
+    known = {} if known is None else known
+    new = [case for case in dict.fromkeys(cases) if case not in known]
+    for start in range(0, len(new), _CHUNK):
+        progress(start, len(new))
+        chunk = new[start:][:_CHUNK]
+        found = ((q and q.usable) or 0.0 for q in assess(estimator, chunk))
+        known.update(zip(chunk, found, strict=True))
+    if new:
+        progress(len(new), len(new))
+    return 100 * np.array([known[case] for case in cases])
 
 
 def dev_share(
@@ -35,8 +44,9 @@ def dev_share(
     items: Sequence[Item],
     outputs: Sequence[str],
     progress: Callable[[int, int], None],
+    known: dict[Case, float] | None = None,
 ) -> dict[str, float]:
-    found = chances(estimator, items[:DEV_SENTENCES], outputs[:DEV_SENTENCES], progress)
+    found = chances(estimator, items[:DEV_SENTENCES], outputs[:DEV_SENTENCES], progress, known)
     return {"usable": round(float(found.mean()), 2)}
 
 

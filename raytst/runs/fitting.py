@@ -17,6 +17,7 @@ from raytst.evaluation.scores import quick_scores
 from raytst.evaluation.usable import dev_share
 from raytst.methods import method_named
 from raytst.model_folder import is_model, save_model
+from raytst.quality.estimate import Case
 from raytst.quality.estimator import Estimator
 from raytst.quality.stages import estimator_files
 from raytst.rewriter import Rewriter
@@ -57,6 +58,7 @@ class Job:
         model, examples = method_named(plan.method).untrained(settings, plan.run.store)
         model.targets = model.targets or (None if self.teaches else plan.run.store.targets)
         model.to(device)
+        judged: dict[Case, float] = {}  # checkpoints share many of their rewrites
 
         @cache
         def dev() -> tuple[list[Item], Judges]:
@@ -81,7 +83,7 @@ class Job:
             if not plan.has_quality:
                 return scores
             show = partial(progress.write, "estimating quality")
-            return scores | dev_share(estimator(), items, outputs, show)
+            return scores | dev_share(estimator(), items, outputs, show, judged)
 
         def write_metrics(position: Position) -> None:
             lines = "".join(json.dumps(record) + "\n" for record in position.history)

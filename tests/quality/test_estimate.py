@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from functools import partial
+from unittest import mock
 
 import openpyxl
 import pyarrow.parquet as pq
@@ -11,6 +12,8 @@ import pytest
 
 import raytst
 from raytst.api import open_corpus
+from raytst.evaluation.items import Item
+from raytst.evaluation.usable import chances
 from raytst.quality.judges import check_available
 from raytst.runs.objective import choose_objective
 from tests import toys
@@ -37,6 +40,16 @@ def test_calibrate_adds_the_estimate_and_changes_no_rewrite(judged, models, monk
     )
     with pytest.raises(raytst.UserError, match=r"quality is unavailable.*raytst calibrate"):
         old.transfer(BAD, "positive", quality=True)
+
+
+def test_a_rewrite_that_checkpoints_share_is_judged_once(judged):
+    estimator = raytst.load(judged)._engine.estimator
+    items, known = [Item(BAD, "negative", "positive")] * 2, {}
+    first = chances(estimator, items, [GOOD, "The waiter was."], known=known)
+    with mock.patch.object(estimator, "estimate", wraps=estimator.estimate) as estimate:
+        second = chances(estimator, items, ["The soup was great.", GOOD], known=known)
+    assert [case.rewrite for case in estimate.call_args.args[0]] == ["The soup was great."]
+    assert second[1] == first[0] != first[1]
 
 
 def test_the_judges_are_read_only_when_asked_for(judged, tmp_path):
