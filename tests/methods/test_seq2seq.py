@@ -11,10 +11,14 @@ import torch
 from torch.nn.functional import cross_entropy
 
 import raytst
+from raytst.methods.base import Segment
 from raytst.methods.seq2seq import search
 from raytst.methods.seq2seq.method import Seq2Seq
+from raytst.methods.seq2seq.ranking import Draft, ranked
+from raytst.methods.seq2seq.settings import Seq2SeqSettings
 from raytst.runs.fitting import Job
 from raytst.text.edits import apply_edits
+from raytst.text.tokens import tokenize
 from raytst.training.step import Step
 from tests import toy_pairs
 from tests.toy_pairs import PAIRS, QUICK, pair, write_table
@@ -89,6 +93,15 @@ def test_alternatives_differ_and_leave_the_best_alone(rewriter):
         found = [result.text, *(other.text for other in result.alternatives)]
         assert len(set(found)) == len(found)
         assert "\ufffd" not in "".join(found)
+
+
+def test_variants_of_case_and_punctuation_count_together_and_come_last():
+    source, styles = "the soup was awful", np.full((4, 2), 0.5)
+    segment = Segment(source, tokenize(source), set(), "", 0, 0.5, 4)
+    chances = {"the soup was": 0.3, "the soup was bad": 0.2, "The soup was bad.": 0.25, "bad": 0.1}
+    found = [Draft(text, [], np.log(chance) / 6, False) for text, chance in chances.items()]
+    order = [each.text for each in ranked(segment, found, styles, True, Seq2SeqSettings())]
+    assert order == ["The soup was bad.", "the soup was", "bad", "the soup was bad"]
 
 
 def test_a_direction_that_was_not_learnt_is_refused(generator, rewriter, command):

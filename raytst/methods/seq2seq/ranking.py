@@ -46,7 +46,8 @@ def ranked(
 ) -> list[Candidate]:
     """A mended copy is not idle: all that the generator wanted to change was protected."""
     old, strength = _spoken(segment.text), segment.strength
-    style_weight, scored = settings.style_weight * strength / DEFAULT_STRENGTH, []
+    style_weight = settings.style_weight * strength / DEFAULT_STRENGTH
+    wordings: dict[tuple[str, ...], list[tuple[float, Candidate]]] = {}
     for draft, styles in zip(found, probabilities, strict=True):
         new = _spoken(draft.text)
         matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
@@ -59,8 +60,21 @@ def ranked(
             - settings.mending_cost * draft.mended
             - settings.copy_cost * is_idle
         )
-        scored.append((rank, Candidate(draft.text, draft.edits, styles)))
-    return [candidate for _, candidate in sorted(scored, key=lambda entry: -entry[0])]
+        wordings.setdefault((*new,), []).append((rank, Candidate(draft.text, draft.edits, styles)))
+    return _pooled(wordings.values())
+
+
+def _pooled(wordings: Iterable[list[tuple[float, Candidate]]]) -> list[Candidate]:
+    """A beam splits one wording's probability among variants of case and punctuation.
+
+    So the best variant of each has the rank of them all, and the other variants come last.
+    """
+    leading, others = [], []
+    for variants in wordings:
+        (_, best), *rest = sorted(variants, key=lambda entry: -entry[0])
+        leading.append((np.logaddexp.reduce([rank for rank, _ in variants]), best))
+        others += rest
+    return [c for part in (leading, others) for _, c in sorted(part, key=lambda entry: -entry[0])]
 
 
 def _spoken(text: str) -> list[str]:
