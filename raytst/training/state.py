@@ -52,7 +52,8 @@ class State:
         tensors = {"position": torch.frombuffer(position, dtype=torch.uint8)}
         for group in ("weights", "best_weights", "moments"):
             tensors |= {f"{group}/{name}": t for name, t in getattr(self, group).items()}
-        file.write_bytes(safetensors.torch.save(tensors))
+        with file.staged() as draft:  # as bytes, it would be in memory twice more
+            safetensors.torch.save_file(tensors, draft)
 
     @classmethod
     def load(cls, file: Location) -> "State":
