@@ -84,6 +84,7 @@ def test_a_job_keeps_its_results_out_of_rays_temporary_copy(tmp_path, monkeypatc
     ]
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     private_ray, toy_corpus, tmp_path, command, request
 ):
