@@ -80,8 +80,10 @@ def test_a_sweep_with_quality_is_won_by_the_estimate(toy_corpus, tmp_path, comma
     search = ("--method", "samlm", "--trials", 2, "--trial-budget", 1, "--quality")
     output = command("sweep", toy_corpus, "--out", run, *search, *settings)
     trials = list(csv.DictReader((run / "trials.csv").open()))
-    usable = [float(trial["usable"]) for trial in trials]
-    assert usable[0] > usable[1]
+    # Whether ASHA stops one depends on which reports first, and a stopped trial cannot win.
+    usable = [float(trial["usable"]) for trial in trials if trial["status"] == "finished"]
+    checks = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    assert usable[0] == max(usable) == max(c["dev"]["usable"] for c in checks if "dev" in c)
     assert f"Best samlm trial: {trials[0]['name']}, dev usable {usable[0]:.1f}" in output
     assert raytst.load(run).info["dev"]["usable"] == usable[0]
     assert "usable" in json.loads((run / "scores.json").read_text())[0]["intervals"]

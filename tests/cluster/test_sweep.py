@@ -69,6 +69,18 @@ def test_the_searcher_starts_with_defaults_and_resumes_from_the_ledger(tmp_path)
     assert resumed.suggest("e") == resumed.FINISHED
 
 
+@pytest.mark.parametrize(("objective", "order"), [("usable", "abc"), ("joint", "bac")])
+def test_finished_trials_lead_by_the_runs_objective(tmp_path, objective, order):
+    run = Run(Location.of(tmp_path / "run"))
+    trials = {"a": ("finished", 2, 1), "b": ("finished", 1, 2), "c": ("stopped", 3, 3)}
+    with run.claimed({"objective": objective}, False, "corpus"):
+        ledger = Ledger(run)
+        for name, (status, usable, joint) in trials.items():
+            ledger.start(name, "samlm", {})
+            ledger.update(name, status=status, dev={"usable": usable, "joint": joint})
+        assert "".join(trial["name"] for trial in ledger.trials()) == order
+
+
 def test_a_job_keeps_its_results_out_of_rays_temporary_copy(tmp_path, monkeypatch):
     copy = tmp_path / "runtime_resources" / "working_dir_files"
     copy.mkdir(parents=True)
