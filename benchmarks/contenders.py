@@ -13,13 +13,13 @@ import torch.distributed as dist
 
 from benchmarks import baseline
 from raytst.corpus.corpus import Corpus
+from raytst.memory import keep_freed_memory
 from raytst.methods import METHODS, settings_for
 from raytst.rewriter import Rewriter
 from raytst.text.tokens import words
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.classifier import train_classifier
 from raytst.training.examples import Examples
-from raytst.training.memory import keep_freed_memory
 from raytst.training.precision import best_device, choose_dtype
 from raytst.training.step import Step
 

@@ -27,6 +27,7 @@ import torch
 from torch.nn import functional
 
 from raytst.corpus.corpus import Corpus
+from raytst.memory import keep_freed_memory
 from raytst.methods import METHODS, settings_for
 from raytst.networks import layers, products
 from raytst.networks.classifier import Classifier
@@ -36,7 +37,6 @@ from raytst.text.vocabulary import Vocabulary
 from raytst.training.classifier import classifier_losses, train_classifier
 from raytst.training.examples import Examples
 from raytst.training.loop import Loop
-from raytst.training.memory import keep_freed_memory
 from raytst.training.phase import Phase
 from raytst.training.precision import choose_dtype
 from raytst.training.step import Step

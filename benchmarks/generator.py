@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from benchmarks.timing import timed
 from raytst.evaluation.items import rewrite_items
 from raytst.evaluation.scores import quick_scores
+from raytst.memory import keep_freed_memory
 from raytst.methods.seq2seq.examples import PairExamples
 from raytst.methods.seq2seq.method import Seq2Seq
 from raytst.methods.seq2seq.search import TorchSearch
@@ -32,7 +33,6 @@ from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
 from raytst.storage import Location
 from raytst.training.loop import Loop
-from raytst.training.memory import keep_freed_memory
 
 HELD_OUT = 256  # pairs, for the loss
 

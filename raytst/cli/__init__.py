@@ -7,6 +7,7 @@ import typer
 
 from raytst.cli import data, quality, results, rewriting, training
 from raytst.errors import RaytstError, UserError, full_disk_named
+from raytst.memory import collect_seldom
 
 app = typer.Typer(
     help="Text style transfer on Ray, from sentences labelled by style, or from pairs.",
@@ -52,6 +53,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    collect_seldom()
     try:
         with full_disk_named("the output"):
             app(arguments, prog_name="raytst")

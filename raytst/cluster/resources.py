@@ -50,7 +50,7 @@ class Capacity:
         """`beside_serve` leaves out what Serve's replicas hold, which no wait would free."""
         nodes = [node for node in ray.nodes() if node["Alive"]]
         absent: list[Node] = []
-        if not any(PRIVATE_LABEL in node["Labels"] for node in nodes):
+        if not is_private():
             workers = [
                 Node.of(n["Resources"]) for n in nodes if not ON_HEAD.keys() <= {*n["Resources"]}
             ]
@@ -121,6 +121,10 @@ class Capacity:
             if sum(node.cpus // threads for node in self.present) >= workers
         )
         return {"CPU": next(fitting, 1)}
+
+
+def is_private() -> bool:
+    return any(PRIVATE_LABEL in node["Labels"] for node in ray.nodes())
 
 
 @ray.remote(num_cpus=0, resources=ON_HEAD)

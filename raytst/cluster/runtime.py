@@ -5,7 +5,6 @@ import logging
 import os
 import secrets
 import shutil
-import site
 import socket
 import sys
 import tempfile
@@ -13,10 +12,12 @@ import warnings
 from collections.abc import Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
+from ray._private.node import Node
 
 from raytst.cluster.failures import root_cause
 from raytst.cluster.resources import PRIVATE_LABEL
@@ -25,6 +26,11 @@ from raytst.errors import RaytstError, UserError
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 _STARTS = 3
+_SYSTEM_CONFIG = {
+    # The driver's exporter outlives ray.shutdown, and can abort the process at exit.
+    "enable_metrics_collection": False,
+    "preload_python_modules": ["raytst.cluster.preload"],
+}
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
 
 
@@ -93,23 +99,20 @@ def _private() -> Iterator[None]:
     # Ray keeps sockets in here, and a socket's path may not be long.
     base = tempfile.gettempdir()
     scratch = Path(tempfile.mkdtemp(prefix="raytst-", dir=base if len(base) < 20 else "/tmp"))
-    # A head asks the cloud metadata addresses where it runs, unless it finds this file in HOME.
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
     settings = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
         "RAY_ADDRESS": "",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process to watch for lost nodes
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # each report waits for the next check
         "RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"),
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
         "RAY_TMPDIR": str(scratch),
-        "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user` must outlast the new HOME
         **dict.fromkeys(
             ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"),
             "lo0" if sys.platform == "darwin" else "lo",
         ),
     }
-    home = Path.home()
     # Ray read these from the environment when it was imported. The second keeps SIGTERM from
     # printing a C++ stack.
     constants = {"ENABLE_RAY_CLUSTER": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
@@ -117,8 +120,8 @@ def _private() -> Iterator[None]:
     try:
         with changed(os.environ, settings), changed(vars(ray_constants), constants):
             try:
-                with changed(os.environ, {"HOME": str(scratch)}):
-                    _start(home)
+                with _without_services():
+                    _start()
                 yield
             finally:
                 ray.shutdown()
@@ -132,17 +135,27 @@ def _private() -> Iterator[None]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _start(home: Path) -> None:
+def _without_services() -> contextlib.ExitStack:
+    """ray.init has no switch for these processes, which one machine has no use for.
+
+    Even with no dashboard, the API server would ask the cloud metadata addresses where it runs.
+    """
+    stack = contextlib.ExitStack()
+    stack.enter_context(mock.patch.object(services, "start_api_server", return_value=("", None)))
+    stack.enter_context(mock.patch.object(Node, "start_monitor"))  # the autoscaler
+    stack.enter_context(mock.patch.object(Node, "start_log_monitor"))
+    return stack
+
+
+def _start() -> None:
     """Ray's agent has a fixed 15 s to report, which it can miss on a busy machine."""
     for attempt in range(1, _STARTS + 1):
         try:
             ray.init(
                 "local",
                 include_dashboard=False,
-                runtime_env={"env_vars": {"HOME": str(home)}},
                 labels={PRIVATE_LABEL: "true"},
-                # The driver's exporter outlives ray.shutdown, and can abort the process at exit.
-                _system_config={"enable_metrics_collection": False},
+                _system_config=_SYSTEM_CONFIG,
                 **_QUIET,  # type: ignore[arg-type]
             )
             return

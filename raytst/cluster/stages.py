@@ -12,8 +12,8 @@ from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity
 from raytst.console import note
 from raytst.evaluation.judges import warn_if_guessing
+from raytst.memory import keep_freed_memory
 from raytst.stages.base import DriverStage, Stage, Store, TaskStage
-from raytst.training.memory import keep_freed_memory
 
 
 def _build(stage: TaskStage, store: Store) -> None:

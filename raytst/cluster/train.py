@@ -12,27 +12,37 @@ import ray.train
 import ray.train.torch
 import torch
 import torch.distributed as dist
+from ray.train.v2._internal.callbacks import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
 from raytst.cluster.failures import log_failure, one_line, root_cause
 from raytst.cluster.nodes import no_nodes, own_device, wait_minutes
 from raytst.cluster.rendezvous import Rendezvous
+from raytst.cluster.resources import is_private
 from raytst.errors import RaytstError
+from raytst.memory import keep_freed_memory
 from raytst.runs.fitting import Job, flat_metrics, tidy
 from raytst.runs.folder import FAILURES
 from raytst.storage import Location
-from raytst.training.memory import keep_freed_memory
 
 MAX_FAILURES = 3  # workers or nodes that may be lost before a run gives up
 _REPORT_SECONDS = 5  # between reports of losses alone: each waits for Ray Train's next poll
 
 
 class _Trainer(ray.train.torch.TorchTrainer):
-    """Ray's own answer to Ctrl-C ends the process on the spot, with nothing cleaned up."""
-
     _controller: Any = None
 
+    def _create_default_callbacks(self) -> list[Any]:
+        """Without two of Ray's, each of which starts a process.
+
+        The workers read their own shards. The cleaner needs an API server, and else only waits.
+        """
+        unused = (DatasetsCallback, *[PlacementGroupCleanerCallback] * is_private())
+        return [each for each in super()._create_default_callbacks() if type(each) not in unused]
+
     def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's own answer to Ctrl-C ends the process on the spot, with nothing cleaned up."""
         self._controller = controller
 
     def fit(self) -> Any:

@@ -1,10 +1,12 @@
-"""Keep freed memory in the process while it trains."""
+"""Spend less time on managing memory, in the processes that are raytst's own."""
 
 import ctypes
+import gc
 import sys
 from functools import cache
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from glibc's malloc.h
+_NEW_OBJECTS = 100_000  # between two looks for cycles, where Python has 700 or 2,000
 
 
 @cache
@@ -13,3 +15,8 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 1 << 30)
+
+
+def collect_seldom() -> None:
+    """Looking for cycles is otherwise a third of the time that torch and Ray take to import."""
+    gc.set_threshold(_NEW_OBJECTS)

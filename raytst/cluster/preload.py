@@ -1,0 +1,5 @@
+"""Each worker of a private Ray imports this first."""
+
+from raytst.memory import collect_seldom
+
+collect_seldom()
