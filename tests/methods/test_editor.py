@@ -7,11 +7,14 @@ import torch
 
 import raytst
 from raytst.methods import METHODS, settings_for
-from raytst.methods.word.editor.fills import Gaps, best_fills, current_fills
+from raytst.methods.word.editor.fills import Gaps, _top, best_fills, current_fills
 from raytst.methods.word.editor.hypothesis import Hypothesis
 from raytst.methods.word.editor.infiller import spliced
 from raytst.methods.word.editor.ngrams import NgramClassifier
+from raytst.methods.word.editor.scoring import Scorer
+from raytst.methods.word.editor.search import Search
 from raytst.model_folder import copy_model, save_model
+from raytst.networks.batch import Batch
 from raytst.networks.pretrained import fetch_encoder
 from raytst.rewriter import Rewriter
 from raytst.storage import Location
@@ -108,9 +111,8 @@ def test_splicing_by_hand():
 
 
 def test_a_drafts_edits_become_splices_of_its_text():
-    hypothesis = (
-        Hypothesis(0, (1, 2, 3, 4, 5), (0, 1, 2, 3, 4)).edited(1, 3, [7], 0).edited(4, 4, [8], 0)
-    )
+    source = Hypothesis(0, (1, 2, 3, 4, 5), (0, 1, 2, 3, 4), None, [])
+    hypothesis = source.edited(1, 3, [7], 0, None).edited(4, 4, [8], 0, None)
     assert hypothesis.splices(1, 5, lambda ids: map(str, ids)) == [
         Splice(0, 2, ("7",)),
         Splice(4, 4, ("8",)),
@@ -141,6 +143,27 @@ def test_a_fill_has_the_probability_that_it_has_once_it_stands_there():
     torch.testing.assert_close(
         current_fills(infiller, sides, gaps, filled, styles), fills.log_probability
     )
+
+
+@pytest.mark.parametrize("size", [7, 43, 80, 4000])
+def test_the_best_words_are_those_of_topk(size):
+    values = torch.randn(50, size, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(_top(values, 6), tuple(values.topk(6)))
+
+
+@torch.no_grad()
+def test_an_edited_sentence_is_as_fluent_as_when_it_is_read_whole():
+    model, text = toys.trained("editor"), ["the", "soup", "was", "cold", "."] * 2
+
+    def search(rows):
+        batch = Batch.of(rows, [1] * len(rows))
+        return Search(Scorer(model, []), batch, ~batch.real, torch.full([len(rows)], 50.0), 1)
+
+    (edited,) = search([toys.VOCABULARY.encode(text)]).run()
+    (whole := search([each.ids for each in edited])).run()
+    assert any(len(each.splices(0, len(text), list)) > 1 for each in edited)
+    fluency = [each.fluency for each in whole.sources]
+    assert [each.fluency for each in edited] == pytest.approx(fluency, abs=1e-3)
 
 
 def test_a_model_from_an_encoder_stands_alone_and_reads_unknown_words(encoder, tmp_path):

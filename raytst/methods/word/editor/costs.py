@@ -43,16 +43,16 @@ class EditCosts(NamedTuple):
         # A word is apt if it belongs to the target style. Any other brings content of its own.
         styles = torch.arange(len(model.styles), device=targets.device)
         salience = margin_of(model.salience.T[:outputs].expand(len(styles), -1, -1), styles)
-        apt = torch.sigmoid(settings.sharpness * (salience - settings.apt_at))[targets]
+        apt = torch.sigmoid(settings.sharpness * (salience - settings.apt_at))  # [styles, words]
         writing = settings.write_cost + settings.content_weight * model.rarity[:outputs] * (1 - apt)
+        plain = model.plain[:, None]  # such a target would rather delete than replace
+        writing = writing + settings.plain_write_cost * plain
 
-        plain = model.plain[targets, None]  # such a target would rather delete than replace
-        similar = scorer.similarity(batch.ids[gaps.row, anchors]).clamp(0, settings.most_similarity)
+        words, which = batch.ids[gaps.row, anchors].unique(return_inverse=True)
+        similar = scorer.similarity(words).clamp(0, settings.most_similarity)[which]
         weight = settings.kinship_weight * (is_style[gaps.row, anchors] * removes).sqrt()
-        reward = similar * apt * weight[:, None] * (1 - plain)
-        return cls(
-            opening, writing + settings.plain_write_cost * plain, reward, settings.phrase_cost
-        )
+        reward = similar.mul_((apt * (1 - plain))[targets]).mul_(weight[:, None])
+        return cls(opening, writing[targets], reward, settings.phrase_cost)
 
     def total(self, fills: Fills) -> Tensor:
         at, written = (fills.gap[:, None], fills.words), within(fills.size, fills.words.size(1))

@@ -63,17 +63,28 @@ class Infiller(nn.Module):
         return states_of(self.from_left, self.embed(words[:, None], styles), left)[:, 0]
 
     def logits(self, left: Tensor, right: Tensor | float, styles: Tensor) -> Tensor:
-        return self._output(self._mixed(left, styles) + right)
+        return self.output(self.hidden(left, right, styles))
+
+    def hidden(self, left: Tensor, right: Tensor | float, styles: Tensor) -> Tensor:
+        mixed = self.mix_left(self._drop(left))
+        mixed = mixed + self.mix_style(styles).to(mixed.dtype) + right
+        hidden: Tensor = self.project(self._drop(mixed.relu()))
+        return hidden
+
+    def output(self, hidden: Tensor) -> Tensor:
+        return linear(hidden, self.words.weight[: self.outputs], self.bias)
 
     def classes(self, ids: Tensor) -> Tensor:
         """Rare words are all predicted as one."""
         return ids.masked_fill(ids >= self.outputs, UNKNOWN)
 
-    def log_probability(self, ids: Tensor, lengths: Tensor, styles: Tensor) -> Tensor:
-        """Of each whole row in its style: [batch]."""
-        real = within(lengths + 1, ids.size(1) + 1)
-        logits = self._output(self._mixed(self.left(ids, styles), styles[:, None]))
-        return -(token_losses(logits, self.classes(_ended(ids, lengths))) * real).sum(1)
+    def log_probabilities(self, left: Tensor, ids: Tensor, styles: Tensor) -> Tensor:
+        """Of each of `ids` in its style, going on from the states `left`: [batch, time]."""
+        states = left[:, None]
+        if ids.size(1) > 1:
+            later = states_of(self.from_left, self.embed(ids[:, :-1], styles), left)
+            states = torch.cat([states, later], 1)
+        return -token_losses(self.logits(states, 0.0, styles[:, None]), self.classes(ids))
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """Each boundary is taken as the middle of a sentence, or of a gap that ends further on."""
@@ -94,14 +105,6 @@ class Infiller(nn.Module):
             name: Loss((losses * chosen).sum(), chosen.sum())
             for name, chosen in (("language", counted & ~as_gap), ("fill", counted & as_gap))
         }
-
-    def _mixed(self, left: Tensor, styles: Tensor) -> Tensor:
-        mixed: Tensor = self.mix_left(self._drop(left))
-        return mixed + self.mix_style(styles).to(mixed.dtype)
-
-    def _output(self, mixed: Tensor) -> Tensor:
-        hidden = self.project(self._drop(mixed.relu()))
-        return linear(hidden, self.words.weight[: self.outputs], self.bias)
 
     def _drop(self, values: Tensor) -> Tensor:
         return dropout(values, self.dropout, self.training)

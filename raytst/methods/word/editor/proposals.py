@@ -42,7 +42,7 @@ class Proposer:
         # 2. Fill them, with a pull towards the target's words, and never with the anchor itself.
         unigrams = model.ngram_classifier.weights[: infiller.outputs]
         pull = (unigrams - unigrams.mean(1, keepdim=True)).T.clamp(max=settings.most_pull)
-        bias = model.banned + costs.reward + settings.proposal_pull * pull[targets[gaps.row]]
+        bias = (model.banned + settings.proposal_pull * pull)[targets[gaps.row]].add_(costs.reward)
         bias.scatter_(1, infiller.classes(known[gaps.row, anchors])[:, None], -torch.inf)
         beams = [*map(self._widened, (settings.one_word_fills, settings.two_word_fills))]
         beams = (beams + [1] * settings.span)[: settings.span]
@@ -64,8 +64,9 @@ class Proposer:
         varied = _best(estimate, fills.gap, self._widened(settings.edits_a_gap))
         chosen = varied[_best(estimate[varied], row[varied], self._widened(settings.shortlist))]
         columns = [c[chosen].tolist() for c in (row, start, end, fills.words, fills.size, cost)]
-        for at, first, last, words, size, edit_cost in zip(*columns, strict=True):
-            yield hypotheses[at].edited(first, last, words[:size], edit_cost)
+        lefts = sides.left[row[chosen], start[chosen]]
+        for at, first, last, words, size, edit_cost, left in zip(*columns, lefts, strict=True):
+            yield hypotheses[at].edited(first, last, words[:size], edit_cost, left)
 
     def _attributions(self, hypotheses: Sequence[Hypothesis], batch: Batch) -> Tensor:
         """How much each word seems to carry the old style: [batch, time]."""

@@ -27,7 +27,7 @@ class NgramScores(NamedTuple):
 
 class Scores(NamedTuple):
     style_loss: Tensor  # [batch], 0 at best
-    fluency: Tensor  # [batch]
+    fluency: Tensor  # [batch], beside the infiller's
     attention: Tensor  # [batch, time]: where its style lies
 
 
@@ -77,7 +77,7 @@ class Scorer:
         share = 1 - model.settings.critic_share if model.critic else 1
         return Scores(
             share * (ngrams.style_loss + recurrent) / 2 + ngrams.leftover_loss,
-            model.infiller.log_probability(ids, lengths, targets),
+            torch.zeros_like(recurrent),
             torch.stack([masked_softmax(o.energies, batch.text) for o in outputs]).mean(0),
         )
 

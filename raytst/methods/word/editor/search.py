@@ -12,9 +12,10 @@ from raytst.methods.word.editor.hypothesis import Hypothesis
 from raytst.methods.word.editor.proposals import Proposer
 from raytst.methods.word.editor.scoring import Scorer, Scores
 from raytst.networks.batch import Batch, by_length
+from raytst.text.vocabulary import END
 
-# Tokens in a batch. On a CPU its logits then stay in the cache.
-_PROPOSING, _SCORING, _GPU_FACTOR = 256, 768, 32
+# Tokens in a batch. Those with logits are small, to stay in a CPU's cache.
+_PROPOSING, _READING, _SCORING, _GPU_FACTOR = 256, 768, 4096, 32
 
 
 class Search:
@@ -24,10 +25,12 @@ class Search:
         self.scorer, self.settings, self.breadth = scorer, scorer.model.settings, breadth
         self.proposer, self.device = Proposer(scorer, locked.tolist(), breadth), batch.ids.device
         self.offsets, self.targets = batch.offsets.tolist(), batch.styles.tolist()
+        self.factor = _GPU_FACTOR if self.device.type == "cuda" else 1
         self.style_weights = style_weights.tolist()
         rows = zip(batch.ids.tolist(), batch.lengths.tolist(), strict=True)
+        begun = scorer.model.infiller.left(batch.ids[:, :0], batch.styles)[:, 0]
         self.sources = [
-            Hypothesis(row, tuple(ids[:length]), tuple(range(length)))
+            Hypothesis(row, tuple(ids[:length]), tuple(range(length)), begun[row], [])
             for row, (ids, length) in enumerate(rows)
         ]
         self.seen = [{source.ids} for source in self.sources]
@@ -84,6 +87,7 @@ class Search:
 
     def _score(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
         """Returns those that are scored in full: a critic reads only each sentence's best few."""
+        self._add_fluency(hypotheses)
         self._add(hypotheses, self.scorer.by_small_networks)
         if not self.scorer.model.critic:
             return hypotheses
@@ -94,6 +98,21 @@ class Search:
             (finalists if room[each.row] >= 0 else self.unread[each.row]).append(each)
         self._add(finalists, self.scorer.by_critic)
         return finalists
+
+    def _add_fluency(self, hypotheses: list[Hypothesis]) -> None:
+        rests = [(*each.ids, END)[len(each.log_probabilities) :] for each in hypotheses]
+        for rows in by_length([*map(len, rests)], _READING * self.factor):
+            group = [hypotheses[row] for row in rows]
+            targets = [self.targets[each.row] for each in group]
+            batch = Batch.of([rests[row] for row in rows], targets).to(self.device)
+            found = self.scorer.model.infiller.log_probabilities(
+                torch.stack([each.left for each in group]),
+                self.scorer.known(batch.ids),
+                batch.styles,
+            )
+            for each, row, values in zip(group, rows, found.tolist(), strict=True):
+                each.log_probabilities += values[: len(rests[row])]
+                each.fluency += sum(each.log_probabilities)
 
     def _add(self, hypotheses: list[Hypothesis], scores: Callable[[Batch], Scores]) -> None:
         for group, batch in self._batches(hypotheses, _SCORING):
@@ -106,8 +125,7 @@ class Search:
     def _batches(
         self, hypotheses: list[Hypothesis], tokens: int
     ) -> Iterator[tuple[list[Hypothesis], Batch]]:
-        tokens *= _GPU_FACTOR if self.device.type == "cuda" else 1
-        for rows in by_length([len(each.ids) for each in hypotheses], tokens):
+        for rows in by_length([len(each.ids) for each in hypotheses], tokens * self.factor):
             group = [hypotheses[row] for row in rows]
             batch = Batch.of(
                 [each.ids for each in group],
