@@ -49,6 +49,7 @@ SENTENCES = {"samlm": 128, "racoln": 64, "editor": 8}  # rewritten in a round
 PLAIN: dict[str, tuple[Any, str, Callable[..., Any]]] = {
     "nothing": (products, "_LARGE", products._LARGE),  # shows the noise
     "products": (products, "can_pack", lambda: False),
+    "gru": (products, "_PACKED", {torch.nn.Linear: products._Linear}),
     "dropout": (layers, "dropout", functional.dropout),
 }
 Work = list[tuple[float, Callable[[str], Any]]]  # how often each part counts; it is told the path
@@ -108,7 +109,7 @@ def measure(corpus: Corpus, methods: list[str], paths: list[str], rounds: int) -
         counts.update(dict.fromkeys(tokens.words(chunk), count))
     sample = [rows[n] for n in np.random.default_rng(0).permutation(len(rows))[:SAMPLE]]
     sources = [row.text for row in sample if row.style != styles[-1]]
-    training = [path for path in paths if path != "products"]
+    training = [path for path in paths if path not in ("products", "gru")]
     inference = [path for path in paths if path != "dropout"]
     for method in methods:
         settings = settings_for("racoln" if method == "classifier" else method, "fast", {})

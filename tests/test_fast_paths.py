@@ -101,3 +101,16 @@ def test_without_torchs_private_operators_a_finished_layer_takes_the_plain_path(
     monkeypatch.setattr(products, "can_pack", products.can_pack.__wrapped__)
     layer, inputs = torch.nn.Linear(256, 256), torch.randn(3, 256)
     assert torch.equal(products.for_inference(layer)(inputs), layer(inputs))
+
+
+@pytest.mark.parametrize(
+    ("bfloat16", "tolerance"), [(False, 1e-5), (products.has_bfloat16(), 0.02)]
+)
+@pytest.mark.parametrize("start", [False, True])
+def test_a_finished_gru_has_the_states_of_torchs(monkeypatch, bfloat16, tolerance, start):
+    monkeypatch.setattr(products, "has_bfloat16", lambda: bfloat16)
+    torch.manual_seed(0)
+    layer = torch.nn.GRU(64, 128, batch_first=True)
+    inputs = torch.randn(37, 5, 64), torch.randn(1, 37, 128) if start else None
+    found = products.for_inference(layer)(*inputs)
+    torch.testing.assert_close(found, layer(*inputs), atol=tolerance, rtol=0)

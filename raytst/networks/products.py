@@ -13,7 +13,8 @@ from torch.nn import functional
 
 M = TypeVar("M", bound=nn.Module)
 
-_LARGE = 1 << 15  # weights; smaller products gain less than the conversions cost
+_LARGE = 1 << 15  # weights; smaller products gain less from bfloat16 than the conversions cost
+_SMALL = 1 << 13  # with fewer, torch's own product is as quick
 _ROWS = 64  # the number of rows that the layout is chosen for
 
 
@@ -44,24 +45,32 @@ def for_inference(model: M) -> M:
             module.flatten_parameters()  # a copy's are apart, and cuDNN would join them each call
     if can_pack():
         for parameter in model.parameters():
-            if parameter.is_cpu and parameter.dim() == 2 and parameter.numel() >= _LARGE:
+            if parameter.is_cpu and parameter.dim() == 2 and parameter.numel() >= _SMALL:
                 vars(parameter).setdefault("layouts", _Layouts())
         for module in model.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = _Linear
+            module.__class__ = _PACKED.get(type(module), type(module))
     return model.eval()
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As torch's. `weight` may be the first rows of a parameter."""
-    base = getattr(weight, "_base", None)
-    layouts = getattr(weight if base is None else base, "layouts", None)
+    whole = weight if (base := getattr(weight, "_base", None)) is None else base
+    layouts = getattr(whole, "layouts", None)
     if layouts is None or inputs.requires_grad or not inputs.is_cpu or not inputs.numel():
         return functional.linear(inputs, weight, bias)
-    dtype = torch.bfloat16 if has_bfloat16() else torch.float32
+    dtype = torch.bfloat16 if has_bfloat16() and whole.numel() >= _LARGE else torch.float32
     if (rows := weight.size(0)) not in layouts:
         layouts[rows] = _pack(weight.to(dtype))
-    return _packed_linear(inputs.to(dtype), layouts[rows], bias).float()
+    count = inputs.numel() // inputs.size(-1)
+    padded = inputs.new_empty(_rounded(count), inputs.size(-1), dtype=dtype)
+    padded[:count].view(inputs.shape).copy_(inputs)
+    padded[count:] = 0
+    return _packed_linear(padded, layouts[rows], bias)[:count].float().view(*inputs.shape[:-1], -1)
+
+
+def _rounded(count: int) -> int:
+    """Up, by an eighth at most. oneDNN compiles a kernel for each number of rows that it meets."""
+    return count + -count % (1 << max(0, count.bit_length() - 4))
 
 
 def _pack(weight: Tensor) -> Tensor:
@@ -81,3 +90,30 @@ class _Layouts(dict[int, Tensor]):
 class _Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+class _Gru(nn.GRU):
+    """One layer in one direction, batch first, as all of raytst's are."""
+
+    def forward(self, input: Any, hx: Tensor | None = None) -> Any:
+        if input.requires_grad or not input.is_cpu:
+            return super().forward(input, hx)
+        (from_input, from_state, input_bias, state_bias), width = (
+            self.parameters(),
+            self.hidden_size,
+        )
+        gates = linear(input.transpose(0, 1), from_input, input_bias)  # [time, batch, 3 * width]
+        states = gates.new_empty(*gates.shape[:2], width)
+        state = None if hx is None else hx[0]
+        for step, target in zip(gates, states, strict=True):
+            if state is None:
+                state, product = torch.zeros_like(target), cast(Tensor, state_bias)
+            else:
+                product = linear(state, from_state, state_bias)
+            reset, update = step[:, :-width].add_(product[..., :-width]).sigmoid_().chunk(2, 1)
+            new = step[:, -width:].addcmul_(reset, product[..., -width:]).tanh_()
+            state = torch.lerp(new, state, update, out=target)
+        return states.transpose(0, 1), states[-1:]
+
+
+_PACKED: dict[type[nn.Module], type[nn.Module]] = {nn.Linear: _Linear, nn.GRU: _Gru}
