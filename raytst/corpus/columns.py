@@ -19,6 +19,7 @@ MAX_STYLES = 64
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"}
 SPLIT_NAMES |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 _LIKELY_STYLES = 12  # a column with more values is a candidate only if no other is
+_SAMPLE = 5000  # rows
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*(e[+-]?\d\d?)?|e[+-]?\d\d?)")
 _NOT_PROSE = re.compile(r"[\d\W]*|https?://\S*|(?=.*\d)[!-~]+")
 
@@ -144,9 +145,11 @@ class Columns:
 
     @cached_property
     def _profiles(self) -> list[_Profile]:
-        """Every row is looked at, since a file sorted by style shows only one at its top."""
+        """A file sorted by style shows only one at its top, so it is read until it tells."""
         profiles = [_Profile() for _ in self.table.columns]
         for index, (_, cells) in enumerate(self.table.rows()):
+            if index and index % _SAMPLE == 0 and self._tells(profiles):
+                break
             if cells == self.table.columns:
                 continue
             if len(profiles) == 2 and len(cells) > 2:
@@ -157,9 +160,15 @@ class Columns:
                 profile.filled += 1
                 if len(profile.values) <= MAX_STYLES:
                     profile.values.add(normal_label(value[:200]))
-                if index < 5000 and not _NOT_PROSE.fullmatch(value[:200]):
+                if index < _SAMPLE and not _NOT_PROSE.fullmatch(value[:200]):
                     profile.prose += len(value.encode(errors="replace"))
         return profiles
+
+    def _tells(self, profiles: list[_Profile]) -> bool:
+        """Whether one column alone can still be the style, and has shown that it may be."""
+        left = [profile for profile in profiles if len(profile.values) <= MAX_STYLES]
+        has_split = self._called(range(len(profiles)), frozenset({"split"}))
+        return len(left) == 1 and 2 <= len(left[0].values) <= left[0].filled / 2 and not has_split
 
 
 def _holds_no_text(sample: list[list[Any]], column: int) -> bool:

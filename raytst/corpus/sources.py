@@ -115,16 +115,17 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
     names = {str(i): label_of(n) for i, n in enumerate(classes) if not by_number}
     names |= {"-1": ""} if classes else {}
     subtitles = 0 if label is None else _second_headers(table, label)
-    split_column = columns.split
+    split_column, width = columns.split, len(table.columns)
 
     def rows(read: Rows = table.rows) -> Iterator[Row | str]:
         yield from ["title above the header"] * table.title_rows + ["second header"] * subtitles
         for line, raw in itertools.islice(read(), subtitles, None):
-            if (values := table.fitted(raw, texts[0])) is None:
+            if (values := raw if len(raw) == width else table.fitted(raw, texts[0])) is None:
                 yield "more cells than columns"
                 continue
             cells = text_cells(table, line, values)
-            if len(text := " ".join(cells[column] for column in texts).strip()) > MAX_LINE:
+            text = " ".join([cells[c] for c in texts]).strip() if texts[1:] else cells[texts[0]]
+            if len(text) > MAX_LINE:
                 raise too_long(f"{file}, line {line}")
             value = style if label is None else values[label]
             if not text:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +15,7 @@ from raytst.stages.base import ROWS, DriverStage, Facts, Read, Store
 from raytst.stages.shards import as_lists, only
 from raytst.storage import Location, digest
 from raytst.text.sentences import pieces
-from raytst.text.tokens import tokenize, words
+from raytst.text.tokens import STEMS, tokenize, words
 from raytst.text.vocabulary import SEPARATOR, SPECIALS, UNKNOWN, Vocabulary
 
 _SEPARATOR = " "  # stands for SEPARATOR among words, none of which holds a space
@@ -69,7 +70,32 @@ class Tokens(DriverStage):
 
 
 def _to_words(rows: pa.Table, max_tokens: int) -> pa.Table:
-    """Tokenise. A row over `max_tokens` becomes several pieces, each with the row's style."""
+    """Tokenise. What lies between two spaces is tokenised once, however often it occurs."""
+    parts = pc.split_pattern(rows["text"].combine_chunks(), " ")
+    distinct = parts.flatten().dictionary_encode()
+    known = pa.array(map(words, distinct.dictionary.to_pylist()), _WORDS.field("words").type)
+    each = known.take(distinct.indices)
+    lists = pa.ListArray.from_arrays(each.offsets.take(parts.offsets), each.values)
+
+    # A tag, and a stem with its "n't", may lie across a space.
+    lengths = lists.value_lengths().to_numpy()
+    plain = (lengths > 0) & (lengths <= max_tokens)
+    plain &= ~pc.or_(
+        pc.match_substring(rows["text"], "<"), pc.not_equal(rows["context"], "")
+    ).to_numpy()
+    plain[lists.value_parent_indices().filter(pc.is_in(lists.values, pa.array(STEMS)))] = False
+
+    zeros = np.zeros(len(rows), np.int32)
+    columns = [*rows.select(_WORDS.names[:-4]).columns, zeros, zeros, zeros > 0, lists]
+    found = [
+        pa.table(columns, schema=_WORDS).filter(plain),
+        _row_by_row(rows.filter(~plain), max_tokens),
+    ]
+    return pa.concat_tables(found).sort_by([("row", "ascending"), ("piece", "ascending")])
+
+
+def _row_by_row(rows: pa.Table, max_tokens: int) -> pa.Table:
+    """A row over `max_tokens` becomes several pieces, each with the row's style."""
     places, found = [], {name: list[Any]() for name in _WORDS.names[-4:]}
     texts, contexts = rows["text"].to_pylist(), rows["context"].to_pylist()
     for place, (text, beside) in enumerate(zip(texts, contexts, strict=True)):

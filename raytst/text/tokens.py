@@ -66,6 +66,8 @@ def tokenize(text: str) -> list[Token]:
 
 def words(text: str) -> list[str]:
     """The tokens' words. Only a tag can hold a space, so what lies between spaces is remembered."""
+    if text.isdigit() and text.isascii():  # numbers are too many to remember
+        return [NUMBER]
     parts = text.split(" ")
     if "<" in text or max(map(len, parts)) > _LONGEST_REMEMBERED:
         return [token.word for token in tokenize(text)]

@@ -154,3 +154,12 @@ def test_the_files_are_parsed_once(tmp_path):
     rows = list(corpus.rows())
     assert [row.text for row in rows] == [f"row {n}" for n in range(25_000)]
     assert sum(row.split == "train" for row in rows) == summary.training_rows == 21_000
+
+
+def test_unnamed_columns_are_found_when_the_second_style_comes_late(tmp_path):
+    file = tmp_path / "c.csv"
+    file.write_text(
+        "".join(f"a lamp in room {n},{'dim' if n < 12_000 else 'lit'}\n" for n in range(22_000))
+    )
+    sizes = {style: sum(counts.values()) for style, counts in Corpus(file).summary.styles.items()}
+    assert sizes == {"dim": 12_000, "lit": 10_000}
