@@ -5,6 +5,7 @@ a large one gets at least every second slice.
 """
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -40,6 +41,7 @@ class Batcher:
         self._running: list[Call] = []
         self._thread = ThreadPoolExecutor(1)
         self._worker: asyncio.Task[None] | None = None
+        self._arrived = asyncio.Event()
         self._crowd = 1  # how many callers were recently active at once
         self._room: float = _LEAST_SLICE  # characters in a slice
         self._timed: Rewriter | None = None  # the model that `_room` was found for
@@ -55,6 +57,7 @@ class Batcher:
         ):
             raise Overloaded
         self._calls.append(call)
+        self._arrived.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         try:
@@ -80,13 +83,14 @@ class Batcher:
 
     async def _gathered(self) -> list[Call]:
         """A small batch costs nearly as much as a full one, so wait while callers keep coming."""
-        seen = 0
-        while seen < len(calls := self._open()) < self._crowd:
-            if sum(call.left for call in calls) >= self._room:
-                break
-            seen = len(calls)
-            await asyncio.sleep(_GATHER * min(self._crowd, 4))
-        return calls
+        with contextlib.suppress(TimeoutError):
+            while 0 < len(calls := self._open()) < self._crowd:
+                if sum(call.left for call in calls) >= self._room:
+                    break
+                self._arrived.clear()
+                async with asyncio.timeout(_GATHER * min(self._crowd, 4)):
+                    await self._arrived.wait()
+        return self._open()
 
     def _choose(self, calls: list[Call], for_large: bool) -> list[Call]:
         if calls[0].rewriter is not self._timed:
