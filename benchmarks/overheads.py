@@ -1,4 +1,4 @@
-"""Measure what is not the networks' own work: start-up, Ray Train's and Ray Data's.
+"""Measure what is not the networks' own work: start-up, and Ray Data's.
 
     python benchmarks/overheads.py RUN [MODEL]...
 
@@ -52,21 +52,12 @@ def start_up(run: str, style: str) -> dict[str, Any]:
     return {name: summary([turn[name] for turn in turns]) for name in commands}
 
 
-def fixed_cost() -> float:
-    """`raytst train` with next to nothing to learn."""
-    least = ("max_steps=1", "classifier_epochs=0.01", "dev_rows=2", "steer_marker=false")
-    with tempfile.TemporaryDirectory() as out:
-        return round(
-            seconds(*RAYTST, "train", "demo", "--out", out, *(f"--set={s}" for s in least))
-        )
-
-
 class _Stamped(AttributionActor):
     """Notes when each batch began, so that the actors' start-up can be set aside."""
 
-    def __call__(self, table: pa.Table) -> pa.Table:
+    def masked(self, table: pa.Table) -> pa.Table:
         began = np.full(len(table), time.time())
-        return super().__call__(table).append_column("began", pa.array(began))
+        return super().masked(table).append_column("began", pa.array(began))
 
 
 def masking(plan: Plan) -> dict[str, Any]:
@@ -75,15 +66,15 @@ def masking(plan: Plan) -> dict[str, Any]:
     tokens = store.files(plan.stages["tokens"])
     table = read_split(tokens, "train")
     torch.set_num_threads(1)
-    actor = AttributionActor(stage, store, lambda: "cpu")
+    actor = AttributionActor(stage, store, store.folder, lambda: "cpu")
     bare, staged = [], []
     with connect("local"):
         capacity = Capacity.of_cluster()
         for _ in range(ROUNDS):
-            bare.append(len(table) / timed(lambda: actor(table))[1])
+            bare.append(len(table) / timed(lambda: actor.masked(table))[1])
             with tempfile.TemporaryDirectory() as scratch:
                 rows = RayShards.read(tokens, capacity).map(only, "train")
-                rows.map_on_actors(_Stamped, stage, store).write(Location.of(scratch))
+                rows.feed(_Stamped, stage, store, Location.of(scratch))
                 ended = time.time()
                 began = read_split(Location.of(scratch), "train")["began"].to_numpy().min()
                 staged.append(len(table) / (ended - began))
@@ -110,7 +101,6 @@ def main() -> None:
             model: transfer_rate(model, plan) for model in (args.run, *args.models)
         },
         "start_up_seconds": start_up(args.run, plan.run.store.styles[-1]),
-        "fixed_seconds": fixed_cost(),
         "masking_rows_a_second": masking(plan),
     }
     print(json.dumps(report, indent=1))

@@ -46,10 +46,10 @@ class RayShards:
             function, fn_args=arguments, batch_size=None, compute=ray.data.TaskPoolStrategy(room)
         )
 
-    def map_on_actors(self, actor: type, *arguments: Any) -> Self:
+    def feed(self, actor: type, *arguments: Any) -> None:
         kept = self.kept()
         most = -(-kept.dataset.count() // _ROWS_AN_ACTOR)
-        return kept.stream_through(actor, arguments, most, shards.SHARD_ROWS // 2).kept()
+        kept.stream_through(actor, arguments, most, shards.SHARD_ROWS // 2).kept()
 
     def stream_through(self, actor: type, arguments: Iterable[Any], most: int, rows: int) -> Self:
         """Actors reserve half a CPU: with whole ones, a full pool leaves none to read or write."""

@@ -39,7 +39,8 @@ class _Trainer(ray.train.torch.TorchTrainer):
         The workers read their own shards. The cleaner needs an API server, and else only waits.
         """
         unused = (DatasetsCallback, *[PlacementGroupCleanerCallback] * is_private())
-        return [each for each in super()._create_default_callbacks() if type(each) not in unused]
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
+        return [each for each in callbacks if type(each) not in unused]
 
     def _register_sigint_handler(self, controller: Any) -> None:
         """Ray's own answer to Ctrl-C ends the process on the spot, with nothing cleaned up."""

@@ -33,8 +33,8 @@ class Shards(Protocol):
 
     def map(self, function: Callable[..., pa.Table], *arguments: Any) -> Self: ...
 
-    def map_on_actors(self, actor: type, *arguments: Any) -> Self:
-        """Each actor is made of `arguments` and a function that names its device."""
+    def feed(self, actor: type, *arguments: Any) -> None:
+        """Give the rows to actors made of `arguments` and a function that names its device."""
 
     def kept(self) -> Self:
         """Computed now, to be read more than once."""

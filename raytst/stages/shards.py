@@ -31,7 +31,8 @@ def read_numbered(numbers: pa.Table, files: list[Location]) -> pa.Table:
 
 
 def shards_of(folder: Location) -> list[Location]:
-    return [file for file in folder.children() if file.name.endswith(".parquet")]
+    """Without the drafts that a killed writer leaves."""
+    return [f for f in folder.children() if f.name.endswith(".parquet") and f.name[0] != "."]
 
 
 def only(table: pa.Table, split: str) -> pa.Table:

@@ -55,7 +55,7 @@ class StyleMasks(DriverStage):
         else:
             note("Attributing and masking tokens")
             tokens = read(store.files(self.marker.tokens)).map(shards.only, self.split)
-            tokens.map_on_actors(AttributionActor, self, store).write(folder)
+            tokens.feed(AttributionActor, self, store, folder)
         return {}
 
     def _masked_again(self, table: pa.Table) -> pa.Table:
@@ -74,11 +74,19 @@ class StyleMasks(DriverStage):
 class AttributionActor:
     """It loads the marker once, onto a GPU if it has one."""
 
-    def __init__(self, stage: StyleMasks, store: Store, device: Callable[[], str]) -> None:
-        self.stage, self.device = stage, torch.device(device())
+    def __init__(
+        self, stage: StyleMasks, store: Store, folder: Location, device: Callable[[], str]
+    ) -> None:
+        self.stage, self.folder, self.device = stage, folder, torch.device(device())
         self.marker = for_inference(stage.marker.load(store).to(self.device))
 
     def __call__(self, table: pa.Table) -> pa.Table:
+        """Writes its own shards. A retry has the same first row, and so replaces the file."""
+        name = "{row:012}-{piece:06}.parquet".format(**table[:1].to_pylist()[0])
+        shards.write_shard(self.masked(table), self.folder / name)
+        return pa.table({"file": [name]})
+
+    def masked(self, table: pa.Table) -> pa.Table:
         scores = _per_token(
             table, lambda b: attribute(self.marker, b.to(self.device), self.stage.attribution)
         )
