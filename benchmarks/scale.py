@@ -24,6 +24,9 @@ from pathlib import Path
 
 import psutil
 
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from benchmarks.timing import peak_mb
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 
@@ -43,11 +46,6 @@ def write_corpus(corpus: str, size: int, file: Path) -> None:
         csv.writer(sink).writerows(numbered(itertools.cycle(training_rows(corpus)), size))
 
 
-def peak_mb(process: psutil.Process) -> int:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) >> 10
-
-
 def watched(arguments: list[object], checkout: Path, log: Path) -> dict[str, float]:
     found, started = {"driver_mb": 0.0}, time.monotonic()
     command = [sys.executable, "-m", "raytst", *map(str, arguments)]
@@ -58,10 +56,10 @@ def watched(arguments: list[object], checkout: Path, log: Path) -> dict[str, flo
         if "Tokenised" in log.read_text():
             found.setdefault("preparing_seconds", round(time.monotonic() - started))
         with contextlib.suppress(psutil.Error, OSError, IndexError):  # one has just ended
-            found["driver_mb"] = peak_mb(driver)
+            found["driver_mb"] = peak_mb(driver.pid)
             for child in driver.children(recursive=True):
                 if "RayTrainWorker" in "".join(child.cmdline()[:1]):
-                    found["worker_mb"] = max(found.get("worker_mb", 0), peak_mb(child))
+                    found["worker_mb"] = max(found.get("worker_mb", 0), peak_mb(child.pid))
         time.sleep(0.5)
     if driver.returncode:
         raise subprocess.SubprocessError(log.read_text())

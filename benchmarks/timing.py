@@ -1,9 +1,11 @@
 """Time rounds of work, each side in processes of its own so that none touches another's memory."""
 
 import multiprocessing
+import os
 import pickle
 import resource
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -119,8 +121,10 @@ def _packed_products() -> dict[Any, Callable[..., int]]:
 def _peak_mb() -> int:
     if torch.cuda.is_available():
         return torch.cuda.max_memory_allocated() >> 20
-    # getrusage would include the parent's peak.
-    status = Path("/proc/self/status")
-    if status.exists():
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) >> 10
+    if sys.platform == "linux":  # where getrusage would include the parent's peak
+        return peak_mb(os.getpid())
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
+
+
+def peak_mb(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
