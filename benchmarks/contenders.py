@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -112,6 +113,13 @@ def raytst_training(work: Workload) -> Round:
         return world * len(examples)
 
     return epoch
+
+
+def training_apart(work: Workload) -> Round:
+    """Ranks that exchange nothing: the most that this machine's cores allow DDP."""
+    with mock.patch.object(dist, "is_initialized", return_value=False):
+        epoch = raytst_training(work)
+    return lambda: dist.get_world_size() * epoch()
 
 
 def baseline_transfer(work: Workload) -> Round:

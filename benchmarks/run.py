@@ -46,9 +46,10 @@ def measure(corpus: Corpus, rounds: int, threads: int, only: list[str]) -> dict[
         "samlm_train_loss_everywhere": (training, lambda: _with_loss_everywhere(samlm)),
         "samlm_transfer": (transfer, lambda: samlm),
         "ddp_scaling": (scaling, lambda: samlm),
+        "ddp_ceiling": (scaling | {"two workers": Side(c.training_apart, 1, 2)}, lambda: samlm),
     }
     if (torch.cuda.device_count() or os.cpu_count() or 1) < 2:
-        del cases["ddp_scaling"]
+        del cases["ddp_scaling"], cases["ddp_ceiling"]
 
     results, ratios = {}, {}
     for name, (sides, work) in cases.items():

@@ -1,5 +1,6 @@
 """Spend less time on managing memory, in the processes that are raytst's own."""
 
+import atexit
 import ctypes
 import gc
 import sys
@@ -17,6 +18,8 @@ def keep_freed_memory() -> None:
         mallopt(_TRIM_THRESHOLD, 1 << 30)
 
 
+@cache
 def collect_seldom() -> None:
     """Looking for cycles is otherwise a third of the time that torch and Ray take to import."""
     gc.set_threshold(_NEW_OBJECTS)
+    atexit.register(gc.freeze)  # and the last look, as Python ends, would take over a second

@@ -13,6 +13,8 @@ from raytst.stages import shards
 from raytst.storage import Location
 
 _ROWS_AN_ACTOR = 40_000  # fewer are done before another actor has started
+# A CPU idles between two tasks, so each takes several shards once there are enough to go round.
+_SHARDS_A_TASK, _TASKS_A_CPU = 4, 8
 
 
 @dataclass(frozen=True)
@@ -23,18 +25,19 @@ class RayShards:
     capacity: Capacity
 
     @classmethod
-    def numbers(cls, count: int, capacity: Capacity) -> Self:
-        """One block a number, in the column `id`. What is made of them stays in their order."""
+    def numbers(cls, count: int, capacity: Capacity, a_block: int = 1) -> Self:
+        """In the column `id`. What is made of them stays in their order."""
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         context.execution_options.preserve_order = True
-        return cls(ray.data.range(count, override_num_blocks=count), capacity)
+        return cls(ray.data.range(count, override_num_blocks=-(-count // a_block)), capacity)
 
     @classmethod
     def read(cls, folder: Location, capacity: Capacity) -> Self:
         """`read_parquet` would pack small files into one task, and leave the other CPUs idle."""
         files = shards.shards_of(folder)
-        return cls.numbers(len(files), capacity).map(shards.read_numbered, files)
+        a_task = min(_SHARDS_A_TASK, 1 + len(files) // (_TASKS_A_CPU * max(1, capacity.cpus)))
+        return cls.numbers(len(files), capacity, a_task).map(shards.read_numbered, files)
 
     def map(self, function: Callable[..., pa.Table], *arguments: Any) -> Self:
         return self._mapped(function, fn_args=arguments, batch_size=None)  # whole blocks

@@ -40,6 +40,7 @@ from raytst.runs.search import Clock, Space, SweepSpec
 _SEARCH_SHARE = 0.6  # of a time budget; the rest is the winner's
 _OVERHEAD = 60  # seconds to start a Ray Train run, and to score its model
 _TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # which prints a banner even when asked to be silent
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial has no score
