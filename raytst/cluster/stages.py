@@ -1,5 +1,6 @@
 """Build the stages that a run lacks: on the driver with Ray Data, or as tasks side by side."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
@@ -35,9 +36,11 @@ def prepare(named: Iterable[dict[str, Stage]], store: Store, capacity: Capacity)
         ready = [entry for entry in todo.values() if all(map(store.has, entry[1].needs))]
         assert ready, f"one of {list(todo)} needs a stage that is not declared"
         tasks: dict[str, TaskStage] = {}
+        seen = Counter[str]()
         for name, stage in ready:
             if isinstance(stage, TaskStage):
-                tasks[f"{name} {len(tasks) + 1}" if name in tasks else name] = stage
+                seen[name] += 1
+                tasks[f"{name} {seen[name]}" if name in tasks else name] = stage
             if isinstance(stage, DriverStage):
                 read = partial(RayShards.read, capacity=capacity)
                 store.add(stage, partial(stage.build, store, read=read))
