@@ -87,8 +87,9 @@ def test_spare_places_change_nothing():
 def test_a_finished_layer_agrees_and_leaves_the_trainable_one_alone(bfloat16, monkeypatch):
     monkeypatch.setattr(products, "has_bfloat16", lambda: bfloat16)
     torch.manual_seed(0)
-    layer, inputs = torch.nn.Linear(256, 256), torch.randn(3, 9, 256)
+    layer, inputs = torch.nn.Linear(256, 4096), torch.randn(3, 9, 256)
     fast = products.for_inference(layer)
+    assert hasattr(fast.weight, "layouts") == products.can_pack()
     assert error(fast(inputs), layer(inputs)) < (1e-2 if bfloat16 else 1e-5)
     first_rows = products.linear(inputs, fast.weight[:100], fast.bias[:100])
     assert error(first_rows, layer(inputs)[..., :100]) < (1e-2 if bfloat16 else 1e-5)
@@ -99,7 +100,7 @@ def test_a_finished_layer_agrees_and_leaves_the_trainable_one_alone(bfloat16, mo
 def test_without_torchs_private_operators_a_finished_layer_takes_the_plain_path(monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     monkeypatch.setattr(products, "can_pack", products.can_pack.__wrapped__)
-    layer, inputs = torch.nn.Linear(256, 256), torch.randn(3, 256)
+    layer, inputs = torch.nn.Linear(256, 4096), torch.randn(3, 256)
     assert torch.equal(products.for_inference(layer)(inputs), layer(inputs))
 
 
@@ -109,8 +110,15 @@ def test_without_torchs_private_operators_a_finished_layer_takes_the_plain_path(
 @pytest.mark.parametrize("start", [False, True])
 def test_a_finished_gru_has_the_states_of_torchs(monkeypatch, bfloat16, tolerance, start):
     monkeypatch.setattr(products, "has_bfloat16", lambda: bfloat16)
+    monkeypatch.setattr(products, "_HUGE", products._SMALL)  # so that any CPU takes the path
     torch.manual_seed(0)
     layer = torch.nn.GRU(64, 128, batch_first=True)
     inputs = torch.randn(37, 5, 64), torch.randn(1, 37, 128) if start else None
     found = products.for_inference(layer)(*inputs)
     torch.testing.assert_close(found, layer(*inputs), atol=tolerance, rtol=0)
+
+
+def test_without_bfloat16_small_layers_stay_torchs_own(monkeypatch):
+    monkeypatch.setattr(products, "has_bfloat16", lambda: False)
+    layers = torch.nn.ModuleList([torch.nn.GRU(64, 128), torch.nn.Linear(256, 1024)])
+    assert list(map(type, products.for_inference(layers))) == [torch.nn.GRU, torch.nn.Linear]

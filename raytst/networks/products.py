@@ -1,6 +1,7 @@
 """Matrix products of a finished model on a CPU, with the weights laid out once for oneDNN.
 
-Where the CPU has bfloat16, large products use it. All else stays in float32.
+Where the CPU has bfloat16, large products use it. All else stays in float32. On other CPUs torch's
+own layers are quicker, but for a product with the whole vocabulary.
 """
 
 import copy
@@ -15,6 +16,7 @@ M = TypeVar("M", bound=nn.Module)
 
 _LARGE = 1 << 15  # weights; smaller products gain less from bfloat16 than the conversions cost
 _SMALL = 1 << 13  # with fewer, torch's own product is as quick
+_HUGE = 1 << 20  # the same, on a CPU without bfloat16
 _ROWS = 64  # the number of rows that the layout is chosen for
 
 
@@ -44,11 +46,13 @@ def for_inference(model: M) -> M:
         if isinstance(module, nn.RNNBase):
             module.flatten_parameters()  # a copy's are apart, and cuDNN would join them each call
     if can_pack():
+        least = _SMALL if has_bfloat16() else _HUGE
         for parameter in model.parameters():
-            if parameter.is_cpu and parameter.dim() == 2 and parameter.numel() >= _SMALL:
+            if parameter.is_cpu and parameter.dim() == 2 and parameter.numel() >= least:
                 vars(parameter).setdefault("layouts", _Layouts())
         for module in model.modules():
-            module.__class__ = _PACKED.get(type(module), type(module))
+            if any(hasattr(weight, "layouts") for weight in module.parameters(recurse=False)):
+                module.__class__ = _PACKED.get(type(module), type(module))
     return model.eval()
 
 
