@@ -43,7 +43,7 @@ _DISGUISED = regex.compile(
     r"(?<![\w*])\p{L}++(?:(?:[*#$%]++|[!@](?=\p{Ll}{1,5}\b))\p{L}*+)++(?![\w.]\w)"
 )
 _INNER_DOT = regex.compile(r"(?<![\w.'])(\p{L}{2,8}+)\.(?=,|\s++[\p{Ll}\d$€£(])")
-_PLAIN = regex.compile(r"(?:[\p{L} ,']|[.!?](?= |$))*+")  # most texts, which need no search
+_PLAIN = regex.compile(r"(?:[\p{L}\d ,']|[.!?](?= |$))*+")  # most texts, which need no search
 
 
 def prose_blocks(text: str) -> list[list[Token]]:
