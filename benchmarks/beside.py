@@ -60,8 +60,8 @@ def main() -> None:
     args = parser.parse_args()
     sides = HERE, Path(args.checkout)
 
-    def command(rounds: int, *line: str) -> dict[str, Any]:
-        return compared([[seconds(side, *line) for side in sides] for _ in range(rounds)])
+    def command(*line: str) -> dict[str, Any]:
+        return compared([[seconds(side, *line) for side in sides] for _ in range(ROUNDS)])
 
     def editor() -> dict[str, Any]:
         line = "-c", REWRITE, args.editor, args.sentences, args.to
@@ -72,8 +72,8 @@ def main() -> None:
 
     train = "-m", "raytst", "train", "demo", *(f"--set={setting}" for setting in LEAST)
     cases = {
-        "fixed_seconds": lambda: command(ROUNDS, *train),
-        "sweep_seconds": lambda: command(1, "jobs/sweep.py"),
+        "fixed_seconds": lambda: command(*train),
+        "sweep_seconds": lambda: command("jobs/sweep.py"),
         "editor_sentences_a_cpu_second": editor,
     }
     for name in args.only or cases:

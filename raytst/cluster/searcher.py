@@ -8,15 +8,16 @@ from typing import Any
 
 import optuna
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 from ray.tune.search import Searcher
 from ray.tune.search.optuna import OptunaSearch
 
 from raytst.cluster.tracking import Tracker
+from raytst.console import note
 from raytst.errors import UserError
 from raytst.runs.fitting import STOP, Job
 from raytst.runs.ledger import Ledger, Trial
-from raytst.runs.search import Dimension, Space
+from raytst.runs.search import Clock, Dimension, Space, SweepSpec
 
 _RANDOM_TRIALS = 4  # before Optuna models the results
 
@@ -27,12 +28,10 @@ class LedgerSearch(OptunaSearch):
     def __init__(self, space: Space, ledger: Ledger, trials: int, deadline: float) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         known = {t["name"]: t for t in ledger.trials() if t["method"] == space.method}
-        names = [f"{space.method}-{number:02}" for number in range(1, trials + 1)]
-        self._todo = [n for n in names if n not in known or known[n]["status"] == "running"]
-        self._fixed = {names[0]: space.defaults} | {n: t["values"] for n, t in known.items()}
+        self._todo, self._first = _to_run(space, ledger, trials), _name(space, 1)
+        self._fixed = {self._first: space.defaults} | {n: t["values"] for n, t in known.items()}
         self._searched, self._ledger, self._deadline = space, ledger, deadline
         self._ours: dict[str, dict[str, Any]] = {}  # values that Optuna did not suggest, by id
-        self._first = names[0]
         super().__init__(
             {name: _distribution(dimension) for name, dimension in space.dimensions.items()},
             metric=ledger.run.objective,
@@ -59,10 +58,8 @@ class LedgerSearch(OptunaSearch):
         values = self._fixed.get(name) or super().suggest(trial_id)
         assert values is not None
         self._ledger.start(name, self._searched.method, values)
-        return {"name": name, "values": values}
-
-    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        """ASHA does the pruning, so Optuna needs only the last result."""
+        method = self._searched.method
+        return {"name": name, "method": method, "values": values, "deadline": self._deadline}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -77,8 +74,49 @@ class LedgerSearch(OptunaSearch):
         if self.metric in scores and self._searched.holds(values):
             self.add_evaluated_point(values, scores[self.metric])
 
+
+class MethodsInTurn(Searcher):
+    """One method's search after another's, each with an equal share of the time that is left.
+
+    A method starts as soon as the one before has no trial to start, so that no CPU waits.
+    """
+
+    def __init__(self, search: SweepSpec, ledger: Ledger, clock: Clock, at_once: int) -> None:
+        super().__init__(ledger.run.objective, "max")
+        self._search, self._ledger, self._clock, self._at_once = search, ledger, clock, at_once
+        self._waiting = [space for space in search.spaces if _to_run(space, ledger, search.trials)]
+        self._current: LedgerSearch | None = None
+        self._owners: dict[str, LedgerSearch] = {}
+        self.remaining = sum(len(_to_run(space, ledger, search.trials)) for space in self._waiting)
+
+    def suggest(self, trial_id: str) -> Any:
+        if self._current and (config := self._current.suggest(trial_id)) != Searcher.FINISHED:
+            self._owners[trial_id] = self._current
+            return config
+        if not self._waiting:
+            return Searcher.FINISHED
+        deadline, space = self._clock.after(1 / len(self._waiting)), self._waiting.pop(0)
+        self._current = LedgerSearch(space, self._ledger, self._search.trials, deadline)
+        trials = self._current.remaining
+        note(f"Searching {space.method}: {trials} trials, {self._at_once} at a time")
+        return self.suggest(trial_id)
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        self._owners.pop(trial_id).on_trial_complete(trial_id, result, error)
+
     def save(self, checkpoint_path: str) -> None:
         """The ledger is the checkpoint."""
+
+
+def _to_run(space: Space, ledger: Ledger, trials: int) -> list[str]:
+    ended = {trial["name"] for trial in ledger.trials() if trial["status"] != "running"}
+    return [name for n in range(1, trials + 1) if (name := _name(space, n)) not in ended]
+
+
+def _name(space: Space, number: int) -> str:
+    return f"{space.method}-{number:02}"
 
 
 def _distribution(dimension: Dimension) -> optuna.distributions.BaseDistribution:
@@ -89,19 +127,26 @@ def _distribution(dimension: Dimension) -> optuna.distributions.BaseDistribution
     return optuna.distributions.FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
-class GentleAsha(ASHAScheduler):
-    """Asks a poor trial to stop, where Tune would kill it.
+class GentleAsha(FIFOScheduler):
+    """Asks a trial that is poor for its method to stop, where Tune would kill it.
 
     A killed trial's Ray Train workers keep their CPUs for ever, unless the cluster has a
     dashboard and is the only Ray on its machine.
     """
 
     def __init__(self, ledger: Ledger) -> None:
-        super().__init__("checks", ledger.run.objective, "max", reduction_factor=2)
+        super().__init__()
         self._ledger = ledger
+        self._of_method: dict[str, ASHAScheduler] = {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        fresh = ASHAScheduler("checks", self._ledger.run.objective, "max", reduction_factor=2)
+        asha = self._of_method.setdefault(trial.config["method"], fresh)
+        asha.on_trial_add(tune_controller, trial)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        if super().on_trial_result(tune_controller, trial, result) == self.STOP:
+        asha = self._of_method[trial.config["method"]]
+        if asha.on_trial_result(tune_controller, trial, result) == self.STOP:
             (self._ledger.folder(trial.config["name"]) / STOP).write_bytes(b"")
         return self.CONTINUE
 

@@ -19,7 +19,7 @@ from raytst.cluster.nodes import bring_up
 from raytst.cluster.pipeline import advise, make_pairs, train_jobs, with_objective, working_on
 from raytst.cluster.resources import ON_HEAD, Capacity, Placement
 from raytst.cluster.runtime import changed
-from raytst.cluster.searcher import GentleAsha, LedgerSearch, Recorder
+from raytst.cluster.searcher import GentleAsha, MethodsInTurn, Recorder
 from raytst.cluster.stages import prepare
 from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
@@ -35,7 +35,7 @@ from raytst.runs.fitting import STOP, Job, read_history, tidy
 from raytst.runs.folder import METRICS, Run
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
 from raytst.runs.plan import Plan
-from raytst.runs.search import Clock, Space, SweepSpec
+from raytst.runs.search import Clock, SweepSpec
 
 _SEARCH_SHARE = 0.6  # of a time budget; the rest is the winner's
 _OVERHEAD = 60  # seconds to start a Ray Train run, and to score its model
@@ -75,10 +75,7 @@ def sweep(
             each = placement.workers or max(1, min(workers, capacity.slots() // search.trials))
             if not (run.folder / BEST).exists():
                 capacity = bring_up(capacity, min(capacity.slots(), each * search.trials), each)
-                end = Clock(clock.after(_SEARCH_SHARE))
-                for index, space in enumerate(search.spaces):
-                    deadline = end.after(1 / (len(search.spaces) - index))
-                    _search(space, search, ledger, capacity, each, deadline, tracker)
+                _search(search, ledger, capacity, each, Clock(clock.after(_SEARCH_SHARE)), tracker)
             _train_winner(search, ledger, capacity, workers, clock, workers / each, tracker)
         for trial in ledger.trials():
             ledger.prune(trial["name"])
@@ -89,26 +86,24 @@ def sweep(
 
 
 def _search(
-    space: Space,
     search: SweepSpec,
     ledger: Ledger,
     capacity: Capacity,
     workers: int,
-    deadline: float,
+    clock: Clock,
     tracker: Tracker,
 ) -> None:
-    searcher = LedgerSearch(space, ledger, search.trials, deadline)
+    at_once = max(1, min(search.trials, capacity.slots() // workers))
+    searcher = MethodsInTurn(search, ledger, clock, at_once)
     if not searcher.remaining:
         return
-    at_once = max(1, min(search.trials, capacity.slots() // workers))
     share = capacity.share(at_once * workers)
-    note(f"Searching {space.method}: {searcher.remaining} trials, {at_once} at a time")
+    spaces = {space.method: space for space in search.spaces}
 
     def job_of(config: dict[str, Any]) -> Job:
-        settings = space.settings(config["values"], search.trial_budget)
-        return Job(
-            Plan(ledger.run, space.method, settings), ledger.folder(config["name"]), deadline
-        )
+        settings = spaces[config["method"]].settings(config["values"], search.trial_budget)
+        plan = Plan(ledger.run, config["method"], settings)
+        return Job(plan, ledger.folder(config["name"]), config["deadline"])
 
     def trial(config: dict[str, Any]) -> None:
         name, started = config["name"], time.monotonic()
@@ -139,6 +134,7 @@ def _search(
                 scheduler=GentleAsha(ledger),
                 num_samples=searcher.remaining,
                 max_concurrent_trials=at_once,
+                reuse_actors=True,  # a new one would import torch again
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch.path,

@@ -1,6 +1,8 @@
 import csv
 import json
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 import ray
@@ -8,13 +10,14 @@ import yaml
 
 import raytst
 from raytst.cli.jobs import completed
-from raytst.cluster.searcher import LedgerSearch
+from raytst.cluster.searcher import GentleAsha, LedgerSearch, MethodsInTurn
 from raytst.errors import UserError
 from raytst.methods.settings import Range
 from raytst.runs.config import resolve
+from raytst.runs.fitting import STOP
 from raytst.runs.folder import Run
 from raytst.runs.ledger import Ledger
-from raytst.runs.search import SweepSpec
+from raytst.runs.search import Clock, SweepSpec
 from raytst.storage import Location
 from tests import toys
 from tests.cluster.helpers import QUICK, read_lines, wait_for
@@ -67,6 +70,36 @@ def test_the_searcher_starts_with_defaults_and_resumes_from_the_ledger(tmp_path)
     assert resumed.suggest("c") == second
     assert resumed.suggest("d")["values"] not in (first["values"], second["values"])
     assert resumed.suggest("e") == resumed.FINISHED
+
+
+def test_the_next_method_starts_while_the_last_trials_of_one_still_run(tmp_path):
+    ledger, clock = Ledger(Run(Location.of(tmp_path))), Clock.of(100)
+    searcher = MethodsInTurn(search(tmp_path, {"trials": 2}), ledger, clock, at_once=2)
+    configs = [searcher.suggest(trial_id) for trial_id in "abcd"]
+    assert [c["name"] for c in configs] == ["samlm-01", "samlm-02", "racoln-01", "racoln-02"]
+    assert [round((clock.end - c["deadline"]) / 60) for c in configs] == [50, 50, 0, 0]
+    assert searcher.suggest("e") == searcher.FINISHED
+    for trial_id in "dbca":
+        searcher.on_trial_complete(trial_id, {"joint": 1.0})
+
+
+def test_with_no_time_left_each_method_still_gets_its_first_trial(tmp_path):
+    ledger = Ledger(Run(Location.of(tmp_path)))
+    searcher = MethodsInTurn(search(tmp_path, {}), ledger, Clock(time.time() - 1), at_once=2)
+    assert [searcher.suggest(trial_id)["name"] for trial_id in "ab"] == ["samlm-01", "racoln-01"]
+    assert searcher.suggest("c") == searcher.FINISHED
+
+
+def test_asha_holds_a_trial_against_its_own_method_alone(tmp_path):
+    ledger = Ledger(Run(Location.of(tmp_path)))
+    asha, scores = GentleAsha(ledger), {"samlm-01": 60, "racoln-01": 30, "samlm-02": 50}
+    for name, joint in scores.items():
+        method = name.partition("-")[0]
+        ledger.start(name, method, {})
+        trial = SimpleNamespace(trial_id=name, config={"name": name, "method": method})
+        asha.on_trial_add(None, trial)
+        assert asha.on_trial_result(None, trial, {"checks": 1, "joint": joint}) == asha.CONTINUE
+    assert [name for name in scores if (ledger.folder(name) / STOP).exists()] == ["samlm-02"]
 
 
 @pytest.mark.parametrize(("objective", "order"), [("usable", "abc"), ("joint", "bac")])
