@@ -2,8 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import optuna
@@ -28,7 +29,7 @@ class LedgerSearch(OptunaSearch):
     def __init__(self, space: Space, ledger: Ledger, trials: int, deadline: float) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         known = {t["name"]: t for t in ledger.trials() if t["method"] == space.method}
-        self._todo, self._first = _to_run(space, ledger, trials), _name(space, 1)
+        self._todo, self._first = _to_run(space, known.values(), trials), _name(space, 1)
         self._fixed = {self._first: space.defaults} | {n: t["values"] for n, t in known.items()}
         self._searched, self._ledger, self._deadline = space, ledger, deadline
         self._ours: dict[str, dict[str, Any]] = {}  # values that Optuna did not suggest, by id
@@ -79,15 +80,18 @@ class MethodsInTurn(Searcher):
     """One method's search after another's, each with an equal share of the time that is left.
 
     A method starts as soon as the one before has no trial to start, so that no CPU waits.
+    ASHA does the pruning, so Optuna is told only of a trial's last result.
     """
 
     def __init__(self, search: SweepSpec, ledger: Ledger, clock: Clock, at_once: int) -> None:
         super().__init__(ledger.run.objective, "max")
         self._search, self._ledger, self._clock, self._at_once = search, ledger, clock, at_once
-        self._waiting = [space for space in search.spaces if _to_run(space, ledger, search.trials)]
+        known = ledger.trials()
+        left = [len(_to_run(space, known, search.trials)) for space in search.spaces]
+        self._waiting = list(compress(search.spaces, left))
         self._current: LedgerSearch | None = None
         self._owners: dict[str, LedgerSearch] = {}
-        self.remaining = sum(len(_to_run(space, ledger, search.trials)) for space in self._waiting)
+        self.remaining = sum(left)
 
     def suggest(self, trial_id: str) -> Any:
         if self._current and (config := self._current.suggest(trial_id)) != Searcher.FINISHED:
@@ -110,8 +114,8 @@ class MethodsInTurn(Searcher):
         """The ledger is the checkpoint."""
 
 
-def _to_run(space: Space, ledger: Ledger, trials: int) -> list[str]:
-    ended = {trial["name"] for trial in ledger.trials() if trial["status"] != "running"}
+def _to_run(space: Space, known: Iterable[Trial], trials: int) -> list[str]:
+    ended = {trial["name"] for trial in known if trial["status"] != "running"}
     return [name for n in range(1, trials + 1) if (name := _name(space, n)) not in ended]
 
 
