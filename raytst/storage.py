@@ -1,12 +1,15 @@
 """Files on a local disk or behind a URI, written so that nobody ever sees half of one."""
 
 import contextlib
+import fcntl
 import hashlib
 import io
 import json
 import os
 import shutil
+import socket
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +23,8 @@ from raytst.errors import UserError, full_disk_named
 
 PathLike = str | os.PathLike[str]
 _LARGEST_COPY = 5 * 10**9  # bytes that S3 can move in one request
+_DRAFT = ".draft-"
+_ABANDONED = 7 * 24 * 3600  # seconds without a change, after which any machine's draft is removed
 
 
 @dataclass(frozen=True, order=True)
@@ -112,6 +117,27 @@ class Location:
         with self.staged() as file:
             file.write_bytes(data)
 
+    def copy_to(self, other: "Location") -> None:
+        """Copy a file, or a folder's files, as streams. Each file appears whole or not at all."""
+        if self.is_folder():
+            other.make_folder()
+            for child in self.children():
+                if not child.name.startswith(_DRAFT):
+                    child.copy_to(other / child.name)
+            return
+        with self.open() as file, other.staged() as draft, draft.open("wb") as sink:
+            shutil.copyfileobj(file, sink, 1 << 20)
+
+    @contextlib.contextmanager
+    def local(self) -> Iterator[Path]:
+        """Yield a local path to this file or folder: its own, or that of a temporary download."""
+        if not self.is_remote:
+            yield Path(self.uri)
+            return
+        with tempfile.TemporaryDirectory(prefix="raytst-") as folder:
+            self.copy_to(Location.of(folder) / self.name)
+            yield Path(folder) / self.name
+
     def read_files(self) -> dict[str, bytes]:
         """All the files of this folder and those inside it, by their paths from here."""
         files: dict[str, bytes] = {}
@@ -157,24 +183,22 @@ class Location:
         beside = Path(tempfile.gettempdir() if self.is_remote else self.parent.uri)
         if not os.access(beside, os.W_OK):
             raise UserError(f"{self}: its folder is not writable. Choose another place.")
-        draft = beside / f".draft-{uuid.uuid4().hex[:8]}-{self.name[-100:]}"
-        try:
+        with contextlib.ExitStack() as stack:
             with full_disk_named(beside if self.is_remote else self):
+                draft = stack.enter_context(_draft_folder(beside)) / self.name
                 yield draft
             if self.is_remote:
                 self._upload(draft, last)
-            else:
-                try:
-                    os.replace(draft, self.uri)
-                except OSError as error:
-                    if not (shared and self.exists()):
-                        raise UserError(
-                            f"{self}: cannot be written ({error.strerror}). Choose another place."
-                        ) from error
-        finally:
-            if draft.is_dir():
-                shutil.rmtree(draft)
-            draft.unlink(missing_ok=True)
+                return
+            try:
+                if os.path.isfile(self.uri):
+                    shutil.copymode(self.uri, draft)
+                os.replace(draft, self.uri)
+            except OSError as error:
+                if not (shared and self.exists()):
+                    raise UserError(
+                        f"{self}: cannot be written ({error.strerror}). Choose another place."
+                    ) from error
 
     def _upload(self, source: Path, last: str) -> None:
         """pyarrow commits even an interrupted upload, so it goes to another name first."""
@@ -183,7 +207,7 @@ class Location:
                 (self / child.name)._upload(child, last)
             return
         direct = source.stat().st_size > _LARGEST_COPY
-        draft = self if direct else self.parent / f".draft-{uuid.uuid4().hex[:8]}"
+        draft = self if direct else self.parent / f"{_DRAFT}{uuid.uuid4().hex[:8]}"
         try:
             with (
                 source.open("rb") as file,
@@ -196,6 +220,58 @@ class Location:
             with contextlib.suppress(OSError):
                 self.filesystem.delete_file(draft.path)
             raise
+
+
+@contextlib.contextmanager
+def locked(folder: Location) -> Iterator[None]:
+    """Keep other processes out of a folder, which is created if it is missing.
+
+    This does nothing on an object store, or on a file system that cannot lock.
+    """
+    folder.make_folder()
+    with contextlib.ExitStack() as stack:
+        if not folder.is_remote:
+            stack.callback(os.close, handle := os.open(folder.uri, os.O_RDONLY))
+            if _try_lock(handle) is False:
+                raise UserError(f"{folder}: another process is working on it. Wait for it.")
+        yield
+
+
+def _try_lock(handle: int) -> bool | None:
+    """Whether the lock was free, or None if the file system cannot lock."""
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return False if isinstance(error, BlockingIOError) else None
+    return True
+
+
+@contextlib.contextmanager
+def _draft_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that is locked while in use, so that one left by a kill can be told apart."""
+    prefix = f"{_DRAFT}{digest(socket.gethostname())}-"
+    for other in parent.glob(f"{_DRAFT}*"):
+        with contextlib.suppress(OSError):  # it has just gone, or it is another user's
+            _remove_if_abandoned(other, same_machine=other.name.startswith(prefix))
+    with (
+        tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as name,
+        contextlib.ExitStack() as s,
+    ):
+        s.callback(os.close, handle := os.open(name, os.O_RDONLY))
+        _try_lock(handle)
+        yield Path(name)
+
+
+def _remove_if_abandoned(draft: Path, same_machine: bool) -> None:
+    """A network file system may not share locks, so another machine's draft is judged by age."""
+    inner = list(draft.rglob("*"))  # a draft that is still empty may be about to be locked
+    is_old = time.time() - max(path.stat().st_mtime for path in [draft, *inner]) > _ABANDONED
+    handle = os.open(draft, os.O_RDONLY)
+    try:
+        if is_old or (same_machine and inner and _try_lock(handle)):
+            Location(str(draft)).remove()
+    finally:
+        os.close(handle)
 
 
 @lru_cache

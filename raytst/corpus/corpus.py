@@ -17,6 +17,7 @@ from raytst.corpus.columns import label_of
 from raytst.corpus.demo import demo_source
 from raytst.corpus.folders import Layout, read_folder, read_table
 from raytst.corpus.named import NAMED, fetch
+from raytst.corpus.pairs import english_source
 from raytst.corpus.parsing import Parser, cells_in, in_turn, parts_of
 from raytst.corpus.sources import Options, Row
 from raytst.corpus.splits import HELD_OUT, hold_out, hold_out_pairs
@@ -28,6 +29,7 @@ from raytst.tables.arrow import looked_up, tally, with_column
 from raytst.tables.binary import saved, unzipped
 
 SPLITS = ("train", "dev", "test")
+NAMES = ("demo", "english", *NAMED)
 MIN_ROWS = 5  # of each style, to train on
 _TINY = 200
 _UNBALANCED = 5
@@ -58,7 +60,9 @@ class Corpus:
         self.options, in_memory = options or Options(), not isinstance(path, str | os.PathLike)
         self.location = saved(path) if in_memory else Location.of(path)
         given = self.location.name if in_memory else os.fspath(path)
-        self.name = given if in_memory or given in ("demo", *NAMED) else str(self.location)
+        self.name = given if in_memory or given in NAMES else str(self.location)
+        if given == "english" and not by_name and self.location.exists():
+            self.name = "./english"  # only the package's own corpus is called "english"
         self.layout = self._find(given, by_name)
         self._styles = Styles(self.layout.sources, self.options.styles, self.name)
         self.parser: Parser = in_turn
@@ -69,10 +73,12 @@ class Corpus:
         if by_name or not self.location.exists():
             if path == "demo":
                 return Layout([demo_source()])
+            if path == "english":
+                return Layout([english_source(self.options)])
             if path not in NAMED:
                 raise UserError(
                     f"{self.location}: does not exist. Give a file, a folder, a URI, or one of "
-                    f"the names {quoted(['demo', *NAMED])}."
+                    f"the names {quoted(NAMES)}."
                 )
             self.location, self.options = fetch(path, self.options)
         if (location := unzipped(self.location)).is_folder():
@@ -147,7 +153,7 @@ class Corpus:
         keys = {split: array.array("Q") for split in SPLITS}
         content = hashlib.sha256()
         for table in self.tables():
-            rows = (cells if cells[4] else cells[:4] for cells in cells_in(table))  # 4: `rewrite`
+            rows = (c if c[6] else c[:6] if c[4] else c[:4] for c in cells_in(table))
             content.update("".join(map(repr, rows)).encode())
             for split in SPLITS:
                 own = table.select(["style", "to", "whole_key"]).filter(

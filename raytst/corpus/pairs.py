@@ -1,17 +1,20 @@
 """A table of pairs, in either of its shapes. Each pair gives two rows, one for each side."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from raytst.corpus.columns import SPLIT_NAMES, Columns, label_of
 from raytst.corpus.sources import Options, Row, Source, describe, text_cells
 from raytst.errors import UserError
+from raytst.storage import Location
 from raytst.tables.table import Table
 from raytst.tables.writing import inert
 from raytst.text.tokens import tokenize
 
 MOST_TOKENS = 256  # on one side of a pair
 UNNAMED = "source"  # the style of sources, where the table does not tell it
+ENGLISH = Path(__file__).parents[1] / "english" / "corpus"
 _SHAPE = ("source", "rewrite", "to")
 _YES = frozenset({"yes", "y", "x", "1", "true", "ok", "approved", "✓", "✔"})
 _NO = frozenset({"no", "n", "0", "false", "rejected"})
@@ -26,7 +29,20 @@ def holds_pairs(table: Table, options: Options) -> bool:
     return bool(options.pairs) or {*_SHAPE} <= {name.strip().lower() for name in table.columns}
 
 
-def pair_source(table: Table, options: Options, split: str) -> Source:
+def english_source(options: Options) -> Source:
+    """The package's own pairs. Its files are tab-separated, and their quotes are literal."""
+    columns = [*_SHAPE, "domain"]
+
+    def rows() -> Iterator[tuple[int, list[Any]]]:
+        for file in sorted(ENGLISH.glob("*.tsv")):
+            lines = file.read_text("utf-8").removesuffix("\n").split("\n")
+            yield from enumerate((line.split("\t") for line in lines[1:]), 2)
+
+    table = Table(Location.of(ENGLISH), "model-written", columns, rows)
+    return pair_source(table, options, "", keep_equal=True)
+
+
+def pair_source(table: Table, options: Options, split: str, keep_equal: bool = False) -> Source:
     if options.styles:
         raise UserError(f"{table.file}: holds pairs, which take no --style. Choose with --to.")
     columns = Columns(table)
@@ -35,6 +51,10 @@ def pair_source(table: Table, options: Options, split: str) -> Source:
         raise UserError(f"{table.file}: --pairs names one column twice. Name two.")
     read = _by_style(table, used) if options.pairs else _by_target(table, columns, used)
     context = columns.named(options.context_column) if options.context_column else None
+    header = [name.strip().lower() for name in table.columns]
+    rejected = header.index("rejected") if "rejected" in header else None
+    rejected = None if rejected in used else rejected
+    approved = header.index("approved") if "approved" in header and not options.pairs else None
 
     def rows() -> Iterator[Row | str]:
         yield from ["title above the header"] * table.title_rows
@@ -47,12 +67,15 @@ def pair_source(table: Table, options: Options, split: str) -> Source:
                 "" if columns.split is None else SPLIT_NAMES.get(label_of(cells[columns.split]))
             )
             place, beside = split or stated or "", "" if context is None else cells[context]
+            keep = keep_equal or (approved is not None and label_of(cells[approved]) in _YES)
             if isinstance(pair := read(line, cells), str):
                 yield pair
-            elif fault := _fault(pair[0].text, pair[1].text, place):
+            elif fault := _fault(pair[0].text, pair[1].text, keep or place in ("dev", "test")):
                 yield fault
             else:
-                yield from (row._replace(split=place, context=beside) for row in pair)
+                worse = "" if rejected is None else cells[rejected]
+                yield pair[0]._replace(split=place, context=beside, rejected=worse)
+                yield pair[1]._replace(split=place, context=beside)
 
     names = [table.columns[column] for column in used]
     facts = [f"pairs in {names[0]!r} and {names[1]!r}"]
@@ -73,11 +96,11 @@ def cells_of(table: Table, line: int, raw: list[Any]) -> list[str] | str:
     return "repeated header" if cells[:width] == table.columns else cells
 
 
-def _fault(source: str, rewrite: str, split: str) -> str | None:
+def _fault(source: str, rewrite: str, keep_equal: bool) -> str | None:
     """A given dev or test split keeps its equal pairs, so that scores compare with others'."""
     if not (source and rewrite):
         return "an empty side"
-    if source.split() == rewrite.split() and split not in ("dev", "test"):
+    if source.split() == rewrite.split() and not keep_equal:
         return "equal sides"
     if any(len(side) > MOST_TOKENS < len(tokenize(side)) for side in (source, rewrite)):
         return f"a side of over {MOST_TOKENS} tokens"

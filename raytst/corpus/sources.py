@@ -54,6 +54,7 @@ class Row(NamedTuple):
     context: str = ""
     rewrite: str = ""  # the other side, in a pair
     to: str = ""  # that side's style, if this direction is to be learnt
+    rejected: str = ""  # a worse rewrite than `rewrite`, for preference training
 
 
 @dataclass(frozen=True)

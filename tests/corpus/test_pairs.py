@@ -143,3 +143,28 @@ def test_a_small_corpus_is_pointed_to_the_method_that_suits_it(tmp_path, capsys,
     plan = Plan(Run(Location.of(tmp_path / "run")), "samlm", settings_for("samlm", "fast", {}))
     plan.check(open_corpus(file, pairs="rude,polite"))
     assert ("suit it better: --method seq2seq" in capsys.readouterr().err) == warned
+
+
+def test_english_is_all_the_packages_files_as_one_table(tmp_path, monkeypatch):
+    monkeypatch.setattr("raytst.corpus.pairs.ENGLISH", tmp_path)
+    header = "source\trewrite\tto\tdomain\n"
+    (tmp_path / "a.tsv").write_text(header + '"Go," he said\t"Please go\tpolite\tchat\n')
+    (tmp_path / "b.tsv").write_text(header + "Hi\tHi\tformal\tchat\nHi\tHi\tpolite\tchat\n")
+    assert open_corpus("english").name == "english"
+    assert learnt("english") == [
+        ("source", '"Go," he said', "polite", '"Please go'),
+        ("source", "Hi", "formal", "Hi"),
+        ("source", "Hi", "polite", "Hi"),
+    ]
+
+
+def test_an_approved_pair_may_have_equal_sides(tmp_path):
+    rows = [("a", "a", "kind", "yes", ""), ("b", "c", "kind", "no", "b")]
+    file = write_table(tmp_path / "p.csv", rows, (*SHAPE, "approved", "correction"))
+    assert learnt(file) == [("source", "a", "kind", "a")]
+
+
+def test_a_rejected_rewrite_stays_with_its_source(tmp_path):
+    rows = [("a", "b", "kind", "worse"), ("c", "d", "kind", "")]
+    corpus = open_corpus(write_table(tmp_path / "p.csv", rows, (*SHAPE, "Rejected")))
+    assert next(corpus.tables())["rejected"].to_pylist() == ["worse", "", "", ""]
