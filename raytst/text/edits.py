@@ -46,7 +46,7 @@ def apply_edits(source: str, edits: Sequence[Edit]) -> str:
 
 
 def edits_between(source: str, text: str) -> list[Edit]:
-    """The edits, of whole words, that turn one text into another. Its kinds of space stay."""
+    """The whole-word edits that turn one text into another. All whitespace counts as equal."""
     old, new = (regex.findall(r"\w+|\s+|.", each) for each in (source, text))
     ours, theirs = ([" " if part.isspace() else part for part in parts] for parts in (old, new))
     matcher = difflib.SequenceMatcher(None, ours, theirs, autojunk=False)
@@ -95,20 +95,20 @@ class _Renderer:
         self.source, self.tokens, self.dotted_i = source, tokens, dotted_i
         self.locked = {index for index, token in enumerate(tokens) if token in locked}
         self.surfaces = [source[token.start : token.end] for token in tokens]
-        # gaps[i] is the whitespace before token i, and gaps[-1] the nothing after the last.
+        # gaps[i] is the whitespace before token i. The first and the last are empty.
         self.gaps = ["", *(source[a.end : b.start] for a, b in itertools.pairwise(tokens)), ""]
         closers = [i for i, token in enumerate(tokens) if i and _CLOSER.fullmatch(token.word)]
         self.pretokenised = 2 * sum(bool(self.gaps[i]) for i in closers) > len(closers)
         letters = "".join(s for s, t in zip(self.surfaces, tokens, strict=True) if not t.fixed)
         self.cased = letters != letters.lower()
-        self.shouting = letters.isupper() and len(letters) > 2
+        self.all_capitals = letters.isupper() and len(letters) > 2
 
     def edits(self, splices: Sequence[Splice]) -> list[Edit]:
         pieces = [_Piece(t.word, self.surfaces[i], i) for i, t in enumerate(self.tokens)]
         for splice in reversed(splices):
             pieces[splice.start : splice.end] = self._new_pieces(splice)
-        self._mend_contractions(pieces)
-        self._mend_first_capital(pieces)
+        self._fix_contractions(pieces)
+        self._fix_first_capital(pieces)
 
         edits: list[Edit | None] = []
         left, run = -1, []
@@ -126,7 +126,7 @@ class _Renderer:
         pieces = []
         for index, word in enumerate(splice.words):
             model = old[min(index, len(old) - 1)] if old else ""
-            if self.shouting or (model.isupper() and len(model) > 1):
+            if self.all_capitals or (model.isupper() and len(model) > 1):
                 surface = self._upper(word)
             elif (word == "i" and self.cased) or (model[:1].isupper() and len(model) > 1):
                 surface = (
@@ -140,7 +140,7 @@ class _Renderer:
     def _upper(self, word: str) -> str:
         return (word.replace("i̇", "i").replace("i", "İ") if self.dotted_i else word).upper()
 
-    def _mend_contractions(self, pieces: list[_Piece]) -> None:
+    def _fix_contractions(self, pieces: list[_Piece]) -> None:
         """Write "ca" before "n't" and "can" elsewhere, and "not" where "n't" cannot attach."""
         for piece, after in itertools.pairwise([_Piece("", ""), *pieces, _Piece("", "")]):
             untouched = piece.origin is not None and after.origin == piece.origin + 1
@@ -153,14 +153,19 @@ class _Renderer:
                 form = _SHORT_FORMS[piece.word] if after.word == "n't" else piece.word
                 piece.surface = _in_case_of(piece.surface, form)
 
-    def _mend_first_capital(self, pieces: list[_Piece]) -> None:
+    def _fix_first_capital(self, pieces: list[_Piece]) -> None:
         if not pieces or pieces[0].origin == 0 or not self.surfaces[0][0].isupper():
             return
         if pieces[0].origin not in self.locked:
             pieces[0].surface = self._upper(pieces[0].surface[0]) + pieces[0].surface[1:]
         for piece in pieces[1:]:
             displaced = piece.origin == 0 and 0 not in self.locked
-            if displaced and piece.word != "i" and piece.surface.istitle() and not self.shouting:
+            if (
+                displaced
+                and piece.word != "i"
+                and piece.surface.istitle()
+                and not self.all_capitals
+            ):
                 piece.surface = piece.surface.lower()
 
     def _between(self, left: int, run: list[_Piece], right: int) -> Edit | None:
@@ -182,11 +187,10 @@ class _Renderer:
         for line_break in _LINE_BREAK.findall(old)[len(_LINE_BREAK.findall(new)) :]:
             head, space, tail = new.rpartition(" ")  # a wrapped sentence keeps its lines
             new = head + line_break + tail if space else new + line_break
-        while old[:1].isspace() and old[:1] == new[:1]:
-            old, new, start = old[1:], new[1:], start + 1
-        while old[-1:].isspace() and old[-1:] == new[-1:]:
-            old, new, end = old[:-1], new[:-1], end - 1
-        return Edit(start, end, new) if old != new else None
+        before = _shared_space(old, new)
+        after = _shared_space(old[before:][::-1], new[before:][::-1])
+        replacement = new[before : len(new) - after]
+        return Edit(start + before, end - after, replacement) if old != new else None
 
     def _gap(self, left: _Piece, right: _Piece) -> str:
         after_left = None if left.origin is None else self.gaps[left.origin + 1]
@@ -200,9 +204,15 @@ class _Renderer:
             return before_right  # punctuation, a clitic or an emoji keeps its distance
         if _CLOSER.fullmatch(right.word):
             return " " if self.pretokenised else ""
-        follower = self.tokens[left.origin + 1 :][:1] if left.origin is not None else []
+        follower = [] if left.origin is None else self.tokens[left.origin + 1 : left.origin + 2]
         glued = after_left == "" and any(_is_word(token.word) for token in follower)
         return "" if glued and not left.word[-1].isalnum() else old or " "
+
+
+def _shared_space(old: str, new: str) -> int:
+    """The length of the whitespace with which both strings start."""
+    spaces = len(old) - len(old.lstrip())
+    return next((i for i in range(spaces) if old[i] != new[i : i + 1]), spaces)
 
 
 def _is_word(word: str) -> bool:

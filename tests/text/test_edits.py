@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from raytst.text.edits import Edit, Splice, apply_edits, render
 from raytst.text.protection import protected
-from raytst.text.tokens import tokenize
+from raytst.text.tokens import Token, tokenize
 
 
 def edits_for(source, *splices):
@@ -17,6 +17,14 @@ def edits_for(source, *splices):
 
 def test_an_edit_is_the_word_alone():
     assert edits_for("The soup was AWFUL, Zoë!", (3, 4, "great")) == [Edit(13, 18, "GREAT")]
+
+
+def test_long_runs_of_spaces_stay_out_of_the_edit():
+    gap = " " * 3_000_000  # trimming it a character at a time would take hours
+    tokens = [Token("an", 0, 2), Token("awful", 2 + len(gap), 7 + len(gap))]
+    tokens.append(Token("day", tokens[1].end + len(gap), tokens[1].end + len(gap) + 3))
+    edits = render(f"an{gap}awful{gap}day", tokens, [Splice(1, 2, ("ideal",))])
+    assert edits == [Edit(tokens[1].start, tokens[1].end, "ideal")]
 
 
 @pytest.mark.parametrize(
