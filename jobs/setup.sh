@@ -9,6 +9,13 @@ project=$(cd "$(dirname "$0")/.." && pwd)
 python=~/raytst-env/bin/python
 versions=~/raytst-versions.txt
 
+# On a GPU, torch builds some kernels with Triton, which needs a C compiler and Python's headers.
+if command -v nvidia-smi >/dev/null; then
+  headers=$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  if ! command -v gcc >/dev/null || [ ! -f "$headers/Python.h" ]; then
+    sudo apt-get update && sudo apt-get install -y gcc python3-dev
+  fi
+fi
 if [ ! -x "$python" ]; then
   python3 -c 'import ensurepip' || { sudo apt-get update && sudo apt-get install -y python3-venv; }
   python3 -m venv ~/raytst-env

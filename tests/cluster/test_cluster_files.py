@@ -3,7 +3,9 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import sys
 
 import kubernetes_validate
 import pytest
@@ -59,6 +61,32 @@ def test_a_worker_is_held_to_the_versions_that_the_head_got(tmp_path):
     versions = tmp_path / synced.removeprefix("~/")
     assert worker[worker.index("--constraint") + 1] == str(versions)
     assert versions.read_text() == "torch==2.13.0\n"
+
+
+def test_a_gpu_node_without_a_compiler_gets_one(tmp_path):
+    """The node's PATH has a driver, no gcc, and a sudo that only prints its command."""
+    for name, body in {
+        "bin/nvidia-smi": "",
+        "bin/sudo": 'echo "$@"',
+        "raytst-env/bin/python": "",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "bin" / "python3").symlink_to(os.path.realpath(sys.executable))
+    for name in ("dirname", "grep"):
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    command = [shutil.which("bash"), ROOT / "jobs" / "setup.sh", "worker"]
+    node = {"HOME": str(tmp_path), "PATH": str(tmp_path / "bin")}
+    assert "install -y gcc python3-dev" in subprocess.check_output(command, env=node, text=True)
+    (tmp_path / "bin" / "nvidia-smi").unlink()
+    assert not subprocess.check_output(command, env=node, text=True)
+
+
+def test_the_image_has_a_compiler_and_finds_gkes_driver():
+    image = (ROOT / "jobs" / "Dockerfile").read_text()
+    assert {"gcc", "libc6-dev"} <= set(re.search("apt-get install (.*)", image)[1].split())
+    assert "/usr/local/nvidia/lib64" in re.search("ENV LD_LIBRARY_PATH=(.*)", image)[1].split(":")
 
 
 @pytest.mark.parametrize(
