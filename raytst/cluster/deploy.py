@@ -9,8 +9,9 @@ from ray.serve.context import _get_global_client
 from ray.serve.schema import ServeDeploySchema
 
 from raytst.cluster.nodes import no_nodes, wait_minutes
+from raytst.cluster.resources import serve_details
 from raytst.cluster.runtime import connect
-from raytst.cluster.serve import APPLICATION, LOGGING
+from raytst.cluster.serve import APPLICATION, deploy_failure, start_serve, wait_for_proxy
 from raytst.errors import RaytstError
 from raytst.serving.app import key_digest
 from raytst.serving.config import KEY_VARIABLE
@@ -25,17 +26,11 @@ FIRST_APPLICATION = {
 }
 
 
-def serve_details() -> dict[str, Any]:
-    """What the dashboard's /api/serve/applications answers, without needing a dashboard."""
-    client = _get_global_client(raise_if_no_controller_running=False)
-    return client.get_serve_details() if client else {}
-
-
 def deploy(model: Location, address: str | None) -> str:
-    """Returns the URL on the head. A deployed endpoint changes its model and keeps all else."""
+    """Returns the URL on the head. An existing endpoint gets the model and keeps its settings."""
     with connect(address):
         if not serve_details():
-            serve.start(http_options={"host": "127.0.0.1", "port": 8000}, logging_config=LOGGING)
+            start_serve("127.0.0.1", 8000)
         details = serve_details()
         found = {n: a["deployed_app_config"] for n, a in details["applications"].items()}
         if not (ours := found.get(APPLICATION, FIRST_APPLICATION)):
@@ -51,7 +46,7 @@ def deploy(model: Location, address: str | None) -> str:
         client: Any = _get_global_client()
         client.deploy_apps(ServeDeploySchema(applications=list(applications)))
         _wait_for_rollout(model)
-        client.wait_for_proxies_serving()
+        wait_for_proxy()
         return (
             f"http://127.0.0.1:{details['http_options']['port']}{ours['route_prefix'].rstrip('/')}"
         )
@@ -61,7 +56,7 @@ def _wait_for_rollout(model: Location) -> None:
     deadline = time.monotonic() + 60 * wait_minutes()
     while (status := serve.status().applications[APPLICATION]).status != "RUNNING":
         if status.status == "DEPLOY_FAILED":
-            raise RaytstError(f"{model} is trained and could not be deployed: {status.message}")
+            raise RaytstError(f"{model} is trained and could not be deployed: {deploy_failure()}")
         if time.monotonic() > deadline:
             raise RaytstError(no_nodes(f"{model} is trained, and found no room to be served"))
         time.sleep(1)

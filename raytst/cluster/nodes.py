@@ -11,6 +11,7 @@ from raytst.cluster.resources import Capacity, number_in
 from raytst.console import note, warn
 from raytst.errors import RaytstError, UserError
 from raytst.storage import Location
+from raytst.training.precision import best_device, cuda_problem
 
 _WAIT_VARIABLE = "RAYTST_NODE_WAIT"
 
@@ -21,6 +22,7 @@ def wait_minutes() -> float:
 
 
 def no_nodes(what: str) -> str:
+    """The message for a wait for nodes that has timed out."""
     return (
         f"{what} within {wait_minutes():g} minutes. `ray status` on the head shows why, often a "
         f"quota. To wait longer, set {_WAIT_VARIABLE} to more minutes."
@@ -28,7 +30,7 @@ def no_nodes(what: str) -> str:
 
 
 def bring_up(capacity: Capacity, wanted: int, least: int) -> Capacity:
-    """Wait for room for `wanted` workers. If it never comes, make do with room for `least`."""
+    """Wait for room for `wanted` workers. After the wait, room for `least` is accepted."""
     if capacity.slots(now=True) >= wanted:
         return capacity
     note(
@@ -42,7 +44,7 @@ def bring_up(capacity: Capacity, wanted: int, least: int) -> Capacity:
             nodes = len(ray.nodes())
             time.sleep(1)
             if len(ray.nodes()) != nodes or int(time.monotonic()) % 10 == 0:
-                capacity = Capacity.of_cluster(gpus)
+                capacity = Capacity.of_cluster(capacity.max_gpus)
     finally:
         ray.util.remove_placement_group(demand)
     if (room := capacity.slots(now=True)) >= wanted:
@@ -54,25 +56,28 @@ def bring_up(capacity: Capacity, wanted: int, least: int) -> Capacity:
     return replace(capacity, absent=[])
 
 
-# A task's process keeps its CUDA context, so it is ended.
-@ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)
-def _cuda_problem() -> str:
-    import torch
-
-    try:
-        torch.ones(1, device="cuda").sum().item()
-    except (AssertionError, RuntimeError) as error:  # a build for CPUs raises the first
-        return f"torch {torch.__version__}: {str(error).splitlines()[0]}"
-    return ""
+# max_calls ends the task's process, which would otherwise keep its CUDA context.
+_cuda_problem = ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)(cuda_problem)
 
 
-def check_gpus(capacity: Capacity) -> None:
+def check_gpus(capacity: Capacity) -> Capacity:
+    """Say why work will run on CPUs in a cluster that has GPUs, and return what to plan with.
+
+    On one machine that leaves an unusable GPU out, so that training gets all the cores.
+    """
+    if capacity.serving_gpus and not capacity.gpus and capacity.max_gpus != 0:
+        warn(
+            "the endpoint holds this cluster's GPUs, so this work runs on CPUs. To free them, end "
+            "it with `serve shutdown`, or serve with a smaller --gpus."
+        )
     if capacity.gpus and (problem := ray.get(_cuda_problem.remote())):
         warn(
-            f"THE GPUS ARE HELD AND NOT USED. The cluster declares GPUs that torch cannot use "
-            f"({problem}), so the work runs on their nodes' CPUs. Install a torch that fits the "
-            "driver, or use --max-gpus 0."
+            f"torch cannot use this cluster's GPUs ({problem}), so the work runs on their nodes' "
+            "CPUs. Install a torch that supports the card and its driver, or use --max-gpus 0."
         )
+        if capacity.is_one_machine:
+            return capacity.with_gpus(0)
+    return capacity
 
 
 @ray.remote(num_cpus=0)
@@ -111,7 +116,5 @@ def check_visible(path: Location, name: Location | None = None) -> None:
 
 
 def own_device() -> str:
-    """In a task or an actor: its GPU, if it was given one. Ray does not hide the others."""
-    import torch
-
-    return "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+    """In a task or an actor: "cuda" if Ray gave it a GPU on which torch can run a kernel."""
+    return best_device().type if ray.get_gpu_ids() else "cpu"

@@ -12,12 +12,12 @@ from raytst.corpus.corpus import Corpus
 from raytst.corpus.parsing import Parsed, Part, gathered, numbered, parts_of, size_of
 from raytst.storage import Location
 
-LEAST_BYTES = 16 << 20  # less is parsed before the tasks have started
+LEAST_BYTES = 16 << 20  # a smaller corpus is parsed sooner than Ray's tasks start
 
 
 @contextlib.contextmanager
 def parsed_on_ray(corpus: Corpus, address: str | None) -> Iterator[None]:
-    """Starts Ray only for a corpus that gains by it, so a small one's faults are told at once."""
+    """Ray is started only for a large corpus, so that errors in a small one show at once."""
     parts = parts_of(corpus.layout.sources)
     can_share = len(parts) > 1 and not corpus.paired  # one process links pairs into groups anyway
     sizes = {file: size_of(file) for file in {part.file for part in parts}} if can_share else {}

@@ -26,7 +26,7 @@ class _Backend(_TorchBackend):
         backend = "nccl" if set(worker_group.execute(own_device)) == {"cuda"} else "gloo"
         if not ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback:
             return super().on_start(worker_group, replace(backend_config, backend=backend))
-        # torch's TCP store listens on every interface, so a Ray on loopback meets in a file.
+        # torch's TCP store listens on every interface, so a Ray on loopback uses a file store.
         file = os.path.join(ray.get_runtime_context().get_temp_dir(), f"ddp-{uuid.uuid4().hex}")
         size = len(worker_group)
         joins = [

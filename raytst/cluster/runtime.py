@@ -1,4 +1,4 @@
-"""Join a cluster, or start a private Ray that listens on loopback and calls nobody."""
+"""Join a cluster, or start a private Ray that listens on loopback and makes no outside call."""
 
 import contextlib
 import logging
@@ -12,12 +12,10 @@ import warnings
 from collections.abc import Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, services
-from ray._private.node import Node
 
 from raytst.cluster.failures import root_cause
 from raytst.cluster.resources import PRIVATE_LABEL
@@ -25,7 +23,7 @@ from raytst.console import note
 from raytst.errors import RaytstError, UserError
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
-_STARTS = 3
+_START_TRIES = 3
 _SYSTEM_CONFIG = {
     # The driver's exporter outlives ray.shutdown, and can abort the process at exit.
     "enable_metrics_collection": False,
@@ -35,7 +33,7 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 
 
 def cluster_address(address: str | None) -> str | None:
-    """None means a private Ray. A URL in RAY_ADDRESS is there for `ray job`, and is no GCS."""
+    """None means a private Ray. A URL in RAY_ADDRESS is meant for `ray job`, and is ignored."""
     found = os.environ.get("RAY_ADDRESS", "")
     address = address or ("" if found.startswith(("http://", "https://")) else found)
     return None if address in ("", "local") else address
@@ -51,7 +49,7 @@ def connect(address: str | None = None) -> Iterator[None]:
                 _join(address)
             else:
                 stack.enter_context(_private())
-        _quieten()
+        _silence_ray()
         try:
             yield
         except Exception as error:
@@ -62,7 +60,7 @@ def connect(address: str | None = None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def changed(values: MutableMapping[str, Any], changes: Mapping[str, Any]) -> Iterator[None]:
-    """Change some of the environment, or of a module's variables, for a while."""
+    """Set environment variables, or a module's variables, and restore them on leaving."""
     before = {name: values[name] for name in changes if name in values}
     values.update(changes)
     try:
@@ -116,11 +114,14 @@ def _private() -> Iterator[None]:
     # Ray read these from the environment when it was imported. The second keeps SIGTERM from
     # printing a C++ stack.
     constants = {"ENABLE_RAY_CLUSTER": False, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True}
+    # Even with no dashboard, Ray's API server asks the cloud metadata addresses where it runs, and
+    # ray.init has no switch for that process.
+    no_api_server = {"start_api_server": lambda *_, **__: ("", None)}
     failed = False
     try:
         with changed(os.environ, settings), changed(vars(ray_constants), constants):
             try:
-                with _without_services():
+                with changed(vars(services), no_api_server):
                     _start()
                 yield
             finally:
@@ -135,21 +136,9 @@ def _private() -> Iterator[None]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _without_services() -> contextlib.ExitStack:
-    """ray.init has no switch for these processes, which one machine has no use for.
-
-    Even with no dashboard, the API server would ask the cloud metadata addresses where it runs.
-    """
-    stack = contextlib.ExitStack()
-    stack.enter_context(mock.patch.object(services, "start_api_server", return_value=("", None)))
-    stack.enter_context(mock.patch.object(Node, "start_monitor"))  # the autoscaler
-    stack.enter_context(mock.patch.object(Node, "start_log_monitor"))
-    return stack
-
-
 def _start() -> None:
     """Ray's agent has a fixed 15 s to report, which it can miss on a busy machine."""
-    for attempt in range(1, _STARTS + 1):
+    for attempt in range(1, _START_TRIES + 1):
         try:
             ray.init(
                 "local",
@@ -163,15 +152,19 @@ def _start() -> None:
             if "timed out" not in str(error).lower():
                 raise
             ray.shutdown()
-            if attempt < _STARTS:
+            if attempt < _START_TRIES:
                 note("Ray did not start in time. Trying again.")
-    raise RaytstError(
-        f"Ray did not start in {_STARTS} tries. This machine has a load of "
-        f"{os.getloadavg()[0]:.0f} on {os.cpu_count()} cores. Try again when it is less busy."
+    raise too_busy(f"Ray did not start in {_START_TRIES} tries")
+
+
+def too_busy(problem: str) -> RaytstError:
+    return RaytstError(
+        f"{problem}. This machine has a load of {os.getloadavg()[0]:.0f} on {os.cpu_count()} "
+        "cores. Try again when it is less busy."
     )
 
 
-def _quieten() -> None:
+def _silence_ray() -> None:
     warnings.filterwarnings("ignore", module=r"ray\.")
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     for name in ("ray", "ray.data", "ray.train", "ray.tune", "ray.serve"):

@@ -32,19 +32,19 @@ class LedgerSearch(OptunaSearch):
         self._todo, self._first = _to_run(space, known.values(), trials), _name(space, 1)
         self._fixed = {self._first: space.defaults} | {n: t["values"] for n, t in known.items()}
         self._searched, self._ledger, self._deadline = space, ledger, deadline
-        self._ours: dict[str, dict[str, Any]] = {}  # values that Optuna did not suggest, by id
+        self._given: dict[str, dict[str, Any]] = {}  # values that Optuna did not suggest, by id
         super().__init__(
             {name: _distribution(dimension) for name, dimension in space.dimensions.items()},
             metric=ledger.run.objective,
             mode="max",
-            # The seed moves on, or a resumed sweep would draw its first values again.
+            # With the same seed, a resumed sweep would draw its first values again.
             sampler=optuna.samplers.TPESampler(
                 seed=space.base.seed + len(known), n_startup_trials=_RANDOM_TRIALS
             ),
         )
         for trial in known.values():
             if trial["status"] != "running":
-                self._learn(trial["values"], trial["dev"])
+                self._tell_optuna(trial["values"], trial["dev"])
 
     @property
     def remaining(self) -> int:
@@ -55,7 +55,7 @@ class LedgerSearch(OptunaSearch):
             return Searcher.FINISHED
         name = self._todo.pop(0)
         if name in self._fixed:
-            self._ours[trial_id] = self._fixed[name]
+            self._given[trial_id] = self._fixed[name]
         values = self._fixed.get(name) or super().suggest(trial_id)
         assert values is not None
         self._ledger.start(name, self._searched.method, values)
@@ -66,12 +66,12 @@ class LedgerSearch(OptunaSearch):
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         failed = error or not result or result.get("status") == "failed"
-        if trial_id not in self._ours:
+        if trial_id not in self._given:
             super().on_trial_complete(trial_id, None if failed else result, failed)
         elif result and not failed:
-            self._learn(self._ours[trial_id], result)
+            self._tell_optuna(self._given[trial_id], result)
 
-    def _learn(self, values: dict[str, Any], scores: dict[str, Any]) -> None:
+    def _tell_optuna(self, values: dict[str, Any], scores: dict[str, Any]) -> None:
         if self.metric in scores and self._searched.holds(values):
             self.add_evaluated_point(values, scores[self.metric])
 
@@ -79,7 +79,7 @@ class LedgerSearch(OptunaSearch):
 class MethodsInTurn(Searcher):
     """One method's search after another's, each with an equal share of the time that is left.
 
-    A method starts as soon as the one before has no trial to start, so that no CPU waits.
+    A method starts once the one before has started its last trial, so that no CPU is idle.
     ASHA does the pruning, so Optuna is told only of a trial's last result.
     """
 
@@ -132,7 +132,7 @@ def _distribution(dimension: Dimension) -> optuna.distributions.BaseDistribution
 
 
 class GentleAsha(FIFOScheduler):
-    """Asks a trial that is poor for its method to stop, where Tune would kill it.
+    """ASHA for each method, which asks a poor trial to stop where Tune would kill it.
 
     A killed trial's Ray Train workers keep their CPUs for ever, unless the cluster has a
     dashboard and is the only Ray on its machine.
@@ -165,7 +165,7 @@ class Recorder(tune.Callback):
     job_of: Callable[[dict[str, Any]], Job]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its callbacks for a restore that is never used, and a terminal cannot be."""
+        """Tune pickles its callbacks. This one holds a terminal, and is never restored."""
         return {}
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:

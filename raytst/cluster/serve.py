@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +17,13 @@ import ray
 import torch
 from fastapi import FastAPI
 from ray import serve
+from ray.serve.context import _get_global_client
 
-from raytst.cluster.nodes import bring_up, check_gpus, check_visible, own_device
+from raytst.cluster.nodes import bring_up, check_gpus, check_visible, own_device, wait_minutes
 from raytst.cluster.resources import Capacity
-from raytst.cluster.runtime import changed, cluster_address, connect
+from raytst.cluster.runtime import changed, cluster_address, connect, too_busy
 from raytst.console import note, warn
-from raytst.errors import UserError
+from raytst.errors import RaytstError, UserError
 from raytst.model_folder import load_model
 from raytst.serving.app import Service, key_digest
 from raytst.serving.config import KEY_VARIABLE, ServeConfig
@@ -47,12 +49,10 @@ class Endpoint:
     def __init__(self, config: ServeConfig, key: str | None, meter: Any) -> None:
         torch.set_num_threads(1)  # a replica has one CPU; more replicas use more
         session = Location.of(ray.get_runtime_context().get_temp_dir())
-        spares = (
-            session / f"raytst-{digest(config.model, ray.get_runtime_context().get_session_name())}"
-        )
+        name = digest(config.model, ray.get_runtime_context().get_session_name())
         if ray.get_gpu_ids() and own_device() == "cpu":
-            logging.getLogger("ray.serve").warning("THE GPU IS HELD AND NOT USED: torch cannot.")
-        model = LiveModel(Location.of(config.model), spares, own_device())
+            logging.getLogger("ray.serve").warning("torch cannot use this replica's GPU.")
+        model = LiveModel(Location.of(config.model), session / f"raytst-{name}", own_device())
         self._service = Service(config, model, key, meter.record.remote)
         self._upkeep = asyncio.ensure_future(self._service.keep_up())
 
@@ -109,7 +109,7 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
         warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
     _check_port(host, port)
     settings = PRIVATE_SETTINGS | {BODY_LIMIT_VARIABLE: str(config.max_body_bytes)}
-    outlives_us = ray.is_initialized() or cluster_address(address)
+    shared_ray = ray.is_initialized() or cluster_address(address)
     with changed(os.environ, settings), connect(address):
         if config.gpus != 0:
             check_gpus(bring_up(Capacity.of_cluster(beside_serve=False), wanted=1, least=1))
@@ -121,13 +121,47 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
                 "deploy`, or end it with `serve shutdown`."
             )
         try:
-            serve.start(http_options={"host": host, "port": port}, logging_config=LOGGING)
-            serve.run(application, name=APPLICATION)
+            start_serve(host, port)
+            _run(application)
             yield
             serve.delete(APPLICATION)  # it waits for the requests in flight, with the proxy up
         finally:
-            if outlives_us:  # a private Ray ends whole, without the errors that this prints
+            if shared_ray:  # a private Ray is about to end anyway, and this would print errors
                 serve.shutdown()
+
+
+def start_serve(host: str, port: int) -> None:
+    with contextlib.suppress(TimeoutError):  # the proxy is still starting: see wait_for_proxy
+        serve.start(http_options={"host": host, "port": port}, logging_config=LOGGING)
+
+
+def wait_for_proxy() -> None:
+    """Ray waits a fixed 60 s for its HTTP proxy, which is too little on a busy machine."""
+    client: Any = _get_global_client()
+    deadline = time.monotonic() + 60 * wait_minutes()
+    while True:
+        with contextlib.suppress(TimeoutError):
+            return client.wait_for_proxies_serving()
+        if time.monotonic() > deadline:
+            raise too_busy(f"Ray's HTTP proxy did not start within {wait_minutes():g} minutes")
+        time.sleep(1)
+
+
+def _run(application: serve.Application) -> None:
+    try:
+        serve.run(application, name=APPLICATION)
+    except TimeoutError:
+        note("The model is ready. Waiting for Ray's HTTP proxy, which is slow to start.")
+        wait_for_proxy()
+    except RuntimeError as error:
+        raise RaytstError(f"the model could not be served: {deploy_failure()}") from error
+
+
+def deploy_failure() -> str:
+    """The last line of Serve's message, which ends with the traceback of what failed."""
+    status = serve.status().applications[APPLICATION]
+    failed = [d.message for d in status.deployments.values() if d.status == "DEPLOY_FAILED"]
+    return (failed[0] if failed else status.message).strip().rpartition("\n")[2]
 
 
 def serve_forever(config: ServeConfig, host: str, port: int, address: str | None) -> None:

@@ -1,19 +1,17 @@
-"""Feed each job's metrics to Ray Tune's TensorBoard and MLflow loggers.
+"""Copy each job's metrics to TensorBoard and, if asked, to MLflow.
 
-They run on the driver and read metrics.jsonl. So `train` and `sweep` log alike, a resumed job's
-curve is whole, and only the driver needs to reach MLflow.
+This runs on the driver and reads metrics.jsonl. So `train` and `sweep` log alike, a resumed job's
+curve is complete, and only the driver needs to reach MLflow.
 """
 
 import contextlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ray.tune.logger import TBXLoggerCallback
+from tensorboardX import SummaryWriter
 
 from raytst.cluster.progress import FailureLog
 from raytst.console import warn
@@ -26,20 +24,13 @@ from raytst.storage import Location
 _URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 
-@dataclass(eq=False)
-class _Trial:
-    """What the loggers need of a Tune trial."""
-
-    name: str
-    config: dict[str, Any]
-    local_path: str
-    evaluated_params = None
-
-    def init_local_path(self) -> None:
-        os.makedirs(self.local_path, exist_ok=True)
-
-    def __str__(self) -> str:
-        return self.name
+@dataclass
+class _OpenJob:
+    job: Job
+    failures: FailureLog
+    tensorboard: SummaryWriter
+    mlflow_id: str = ""
+    logged: int = 0  # records of metrics.jsonl
 
 
 class Tracker:
@@ -47,45 +38,60 @@ class Tracker:
         if track not in (None, "mlflow"):
             raise unknown("tracker", str(track), ["mlflow"])
         self._run = run
-        self._mlflow = _mlflow_logger(run) if track else None
-        self._tensorboard: Any = TBXLoggerCallback()
-        self._logged: dict[_Trial, int] = {}
-        self._open: dict[str, tuple[Job, FailureLog, _Trial, _Trial]] = {}
+        self._mlflow, self._experiment = _connect_to_mlflow() if track else (None, "")
+        self._open: dict[str, _OpenJob] = {}
 
     def start(self, name: str, job: Job) -> None:
-        scratch, curves = tempfile.mkdtemp(prefix="raytst-"), self._curves(name)
-        curves.remove()  # an interrupted job's, which are written again
-        config = {"method": job.plan.method, **job.plan.settings.model_dump()}
-        board = _Trial(name, config, f"{scratch}/events" if curves.is_remote else curves.uri)
-        flow = _Trial(f"{self._run.folder.name}/{name}", config, f"{scratch}/artifacts")
-        self._open[name], self._logged[flow] = (job, FailureLog(job.folder), board, flow), 0
-        flow.init_local_path()
-        self._tensorboard.log_trial_start(board)
-        self._to_mlflow("log_trial_start", flow)
+        curves = self._curves(name)
+        curves.remove()  # an interrupted job's curves are written again from the first step
+        writer = SummaryWriter(
+            tempfile.mkdtemp(prefix="raytst-") if curves.is_remote else curves.uri
+        )
+        self._open[name] = opened = _OpenJob(job, FailureLog(job.folder), writer)
+        with self._mlflow_may_fail():
+            if self._mlflow:
+                opened.mlflow_id = self._mlflow.create_run(
+                    self._experiment,
+                    tags={"raytst.run": self._run.folder.uri.partition("?")[0]},
+                    run_name=f"{self._run.folder.name}/{name}",
+                ).info.run_id
+                settings = {"method": job.plan.method, **job.plan.settings.model_dump()}
+                for key, value in settings.items():
+                    self._mlflow.log_param(opened.mlflow_id, key, value)
 
     def update(self) -> None:
-        for job, failures, board, flow in self._open.values():
-            failures.show()
-            for record in read_history(job.folder)[self._logged[flow] :]:
+        for opened in self._open.values():
+            opened.failures.show()
+            for record in read_history(opened.job.folder)[opened.logged :]:
                 metrics = flat_metrics(record)
-                metrics["timesteps_total"] = metrics.pop("step")  # Tune's name for it
-                self._tensorboard.log_trial_result(0, board, metrics)
-                self._to_mlflow("log_trial_result", 0, flow, metrics)
-                self._logged[flow] += 1
+                step = metrics.pop("step")
+                for key, value in metrics.items():
+                    opened.tensorboard.add_scalar(key, value, step)
+                    with self._mlflow_may_fail():
+                        if self._mlflow:
+                            self._mlflow.log_metric(opened.mlflow_id, key, value, step=step)
+                opened.tensorboard.flush()
+                opened.logged += 1
 
     def end(self, name: str, with_model: bool) -> None:
         if name not in self._open:
             return
         self.update()
-        job, _, board, flow = self._open.pop(name)
-        self._tensorboard.log_trial_end(board)
+        opened = self._open.pop(name)
+        opened.tensorboard.close()
         if self._curves(name).is_remote:
-            for file in Path(board.local_path).iterdir():
+            local = Location.of(opened.tensorboard.logdir)
+            for file in local.children():
                 (self._curves(name) / file.name).write_bytes(file.read_bytes())
-        if self._mlflow and with_model and job.done:
-            copy_model(job.model, Location.of(flow.local_path) / "model")
-        self._to_mlflow("log_trial_end", flow, not job.done)
-        shutil.rmtree(Path(flow.local_path).parent)
+            local.remove()
+        if not self._mlflow:
+            return
+        with self._mlflow_may_fail(), tempfile.TemporaryDirectory() as scratch:
+            if with_model and opened.job.done:
+                copy_model(opened.job.model, Location.of(scratch) / "model")
+                self._mlflow.log_artifacts(opened.mlflow_id, scratch)
+            status = "FINISHED" if opened.job.done else "FAILED"
+            self._mlflow.set_terminated(opened.mlflow_id, status)
 
     @contextlib.contextmanager
     def following(self, jobs: dict[str, Job]) -> Iterator[None]:
@@ -101,32 +107,28 @@ class Tracker:
     def _curves(self, name: str) -> Location:
         return self._run.folder / "tensorboard" / name
 
-    def _to_mlflow(self, event: str, *arguments: Any) -> None:
+    @contextlib.contextmanager
+    def _mlflow_may_fail(self) -> Iterator[None]:
+        """Training goes on without MLflow, whatever goes wrong there."""
         try:
-            if self._mlflow:
-                getattr(self._mlflow, event)(*arguments)
-        except Exception as error:  # whatever its cause, it is not worth the training
-            warn(f"MLflow gets nothing more of this run: {error}")
+            yield
+        except Exception as error:
+            warn(f"logging to MLflow failed, and is off for the rest of this run: {error}")
             self._mlflow = None
 
 
-def _mlflow_logger(run: Run) -> Any:
+def _connect_to_mlflow() -> tuple[Any, str]:
+    """Returns a client, and the id of the experiment."""
     if not (uri := os.environ.get(_URI_VARIABLE)):
         raise UserError(f"--track mlflow needs {_URI_VARIABLE}: a server, or sqlite:///mlflow.db")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # its own 7 take four minutes
-    import_extra("mlflow", "mlflow")
-    from ray.air.integrations.mlflow import MLflowLoggerCallback
-
-    logger = MLflowLoggerCallback(
-        uri,
-        experiment_name=os.environ.get("MLFLOW_EXPERIMENT_NAME", "raytst"),
-        tags={"raytst.run": run.folder.uri.partition("?")[0]},
-        save_artifact=True,
-    )
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # the default 7 take four minutes
+    mlflow = import_extra("mlflow", "mlflow")
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "raytst")
     try:
-        logger.setup()
+        client = mlflow.MlflowClient(uri)
+        found = client.get_experiment_by_name(name)
+        return client, found.experiment_id if found else client.create_experiment(name)
     except Exception as error:  # each kind of store has errors of its own
         raise UserError(f"cannot log to MLflow: {error}\nCheck {_URI_VARIABLE}.") from None
-    return logger

@@ -27,23 +27,23 @@ from raytst.runs.folder import FAILURES
 from raytst.storage import Location
 
 MAX_FAILURES = 3  # workers or nodes that may be lost before a run gives up
-_REPORT_SECONDS = 5  # between reports of losses alone: each waits for Ray Train's next poll
+_REPORT_SECONDS = 5  # between reports without dev scores, as each waits for Ray Train's next poll
 
 
 class _Trainer(ray.train.torch.TorchTrainer):
     _controller: Any = None
 
     def _create_default_callbacks(self) -> list[Any]:
-        """Without two of Ray's, each of which starts a process.
+        """Leave out two of Ray's callbacks, each of which would start a process for nothing.
 
-        The workers read their own shards. The cleaner needs an API server, and else only waits.
+        The workers read their own shards, and the cleaner cannot work without an API server.
         """
         unused = (DatasetsCallback, *[PlacementGroupCleanerCallback] * is_private())
         callbacks = super()._create_default_callbacks()  # type: ignore[misc]
         return [each for each in callbacks if type(each) not in unused]
 
     def _register_sigint_handler(self, controller: Any) -> None:
-        """Ray's own answer to Ctrl-C ends the process on the spot, with nothing cleaned up."""
+        """Ray's own handler of Ctrl-C would end the process at once, with nothing cleaned up."""
         self._controller = controller
 
     def fit(self) -> Any:
@@ -55,8 +55,8 @@ class _Trainer(ray.train.torch.TorchTrainer):
             raise
 
 
-class _Triage(ray.train.UserCallback):
-    """Logs each worker's traceback, and ends a run that could only fail again."""
+class _FailureHandler(ray.train.UserCallback):
+    """Logs each worker's traceback, and ends the run if a restart would not help."""
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
@@ -94,11 +94,11 @@ def fit(
             name=uuid.uuid4().hex,  # Ray resumes a name that it has seen; the loop resumes itself
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
-            # The controller fails once a minute while it waits for a lost node's successor.
+            # The controller fails once a minute while it waits for a lost node to be replaced.
             failure_config=ray.train.FailureConfig(  # type: ignore[call-arg]
                 max_failures=MAX_FAILURES, controller_failure_limit=math.ceil(wait_minutes())
             ),
-            callbacks=[_Triage(folder), *callbacks],  # type: ignore[list-item]
+            callbacks=[_FailureHandler(folder), *callbacks],  # type: ignore[list-item]
         ),
     )
     try:
@@ -125,14 +125,14 @@ def _work(config: dict[str, Any]) -> None:
     device = ray.train.torch.get_device() if own_device() == "cuda" else torch.device("cpu")
     checks, reported = 0, time.monotonic()
 
-    def report(record: dict[str, Any], forecast: bool) -> None:
+    def report(record: dict[str, Any], comparable: bool) -> None:
         nonlocal checks, reported
         due = ["dev" in record or time.monotonic() - reported > _REPORT_SECONDS]
         dist.broadcast_object_list(due)  # every rank must report equally often
-        checks += forecast
+        checks += comparable
         if due[0]:
-            # ASHA heeds only the reports that have `checks`.
-            extra = {"phase": record["phase"]} | ({"checks": checks} if forecast else {})
+            # ASHA compares only the reports that have `checks`.
+            extra = {"phase": record["phase"]} | ({"checks": checks} if comparable else {})
             ray.train.report(flat_metrics(record) | extra)
             reported = time.monotonic()
 

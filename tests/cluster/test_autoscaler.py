@@ -155,7 +155,7 @@ def test_a_sweep_on_gpu_nodes_outlasts_a_lost_one_and_its_winner_is_served(head,
         assert head.actors(name)
         for actor in head.actors(name):
             assert any(kind.startswith("GPU") for kind in actor["required_resources"]), name
-    assert "THE GPUS ARE HELD AND NOT USED" in output  # since they are only declared
+    assert "torch cannot use this cluster's GPUs" in output  # since they are only declared
     assert "Worker 0 failed" in output
     assert "curl http://127.0.0.1:8000/transfer" in output
     answer = ask().json()

@@ -11,12 +11,15 @@ from unittest import mock
 import psutil
 import pytest
 import ray
+import torch
 import yaml
 
 import raytst
+from raytst.cluster.nodes import check_gpus, own_device
 from raytst.cluster.resources import Capacity, Node
 from raytst.cluster.runtime import cluster_address, connect
 from raytst.errors import UserError
+from raytst.training.precision import best_device, choose_dtype
 from tests.cluster.helpers import BIN, QUICK, alive, flags, free_port, read_lines, wait_for
 
 
@@ -38,6 +41,47 @@ def test_a_cpu_head_plans_for_gpu_workers_that_can_come():
     with pytest.raises(UserError, match="at most 12 CPUs and 2 GPUs"):
         scaling.workers(3)
     assert [scaling.with_gpus(count).gpus for count in (0, 1, 5)] == [0, 1, 5]
+
+
+def test_an_apple_chip_is_no_gpu_and_training_gets_its_cores():
+    mac = {"CPU": 8, "GPU": 1, "accelerator_type:M2-Pro": 1}
+    assert Capacity.of_nodes({"mac": mac}, [], []).share(1) == {"CPU": 8}
+    assert Node.of({"CPU": 8, "GPU": 1, "accelerator_type:M60": 1}).gpus == 1  # NVIDIA's
+
+
+@pytest.mark.parametrize("max_gpus", [None, 1])
+def test_training_shares_the_only_gpu_with_an_endpoint(max_gpus):
+    nodes = {"head": {"CPU": 4}, "worker": {"CPU": 4, "GPU": 1}}
+    replica = ("worker", {"CPU": 0.5, "GPU": 0.25})
+    capacity = Capacity.of_nodes(nodes, [], [replica], max_gpus)
+    assert (capacity.workers(None), capacity.slots(now=True)) == (1, 1)
+    assert capacity.share(1) == {"CPU": 1, "GPU": 0.75}
+    assert Capacity.of_nodes(nodes, [], [replica], max_gpus=0).gpus == 0
+    assert Capacity.of_nodes(nodes, [Node(4, 1)], [replica]).share(1) == {"CPU": 1, "GPU": 1}
+
+
+def test_an_endpoint_that_holds_every_gpu_is_named_as_the_cause(capsys):
+    check_gpus(Capacity.of_nodes({"a": {"CPU": 4, "GPU": 1}}, [], [("a", {"GPU": 1})]))
+    assert "the endpoint holds this cluster's GPUs" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can run no CUDA kernel")
+def test_a_gpu_that_is_listed_but_runs_no_kernel_is_not_used(monkeypatch, capsys, request):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(ray, "get_gpu_ids", lambda: [0])
+    best_device.cache_clear()
+    request.addfinalizer(best_device.cache_clear)
+    assert (best_device().type, own_device()) == ("cpu", "cpu")
+    assert capsys.readouterr().err.count("torch cannot use this GPU") == 1
+
+
+@pytest.mark.parametrize(
+    ("has_bfloat16", "float16_safe", "expected"),
+    [(True, False, torch.bfloat16), (False, True, torch.float16), (False, False, torch.float32)],
+)
+def test_auto_precision_on_a_gpu(monkeypatch, has_bfloat16, float16_safe, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: has_bfloat16)
+    assert choose_dtype("auto", torch.device("cuda"), float16_safe) == expected
 
 
 def test_a_url_in_ray_address_is_left_to_ray_job(monkeypatch):
@@ -103,28 +147,19 @@ def test_ctrl_c_stops_everything_and_resume_finishes(toy_corpus, tmp_path, start
     assert raytst.load(run).info["dev"]["joint"] > 20
 
 
-@pytest.mark.slow
-def test_a_program_that_is_slow_to_exit_is_not_aborted_by_what_ray_left_running(start):
+@pytest.mark.isolated
+def test_a_private_ray_reaches_nothing_outside_and_does_not_abort_a_slow_exit(tmp_path, start):
     script = """
 import ctypes
 libc = ctypes.CDLL(None)
 libc.__cxa_atexit(libc.sleep, ctypes.c_void_p(25), None)  # after Ray's own destructors
-from raytst.cluster.runtime import connect
-for _ in range(2):
-    with connect("local"):
-        pass
-"""
-    assert start(sys.executable, "-c", script).wait(300) == 0
-
-
-@pytest.mark.isolated
-def test_a_private_ray_tries_to_reach_nothing_outside(tmp_path, start):
-    script = """
-import time, ray, ray.data
+import time, ray.data
 from raytst.cluster.runtime import connect
 with connect():
     ray.data.range(2).take_all()
     time.sleep(5)
+with connect("local"):
+    pass
 """
     trace = [
         "strace",
@@ -136,7 +171,7 @@ with connect():
         tmp_path / "calls",
     ]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
-    assert start(*trace, sys.executable, "-c", script, env=environment).wait(200) == 0
+    assert start(*trace, sys.executable, "-c", script, env=environment).wait(400) == 0
     calls = re.sub(
         r".*sin6?_port=htons\(0\).*", "", (tmp_path / "calls").read_text()
     )  # port probes

@@ -33,9 +33,9 @@ def run(private_ray, toy_corpus, tmp_path_factory):
 
 
 def with_stages_of(run, folder):
-    """A run that has not begun to train, but need not prepare."""
-    shutil.copytree(run / "stages", folder / "stages")
-    (folder / "run.json").write_text('{"format_version": 1}')
+    """A new run with another's stages, which saves the time to prepare them."""
+    with Run(Location.of(folder)).claimed({}, resume=False, corpus="toy"):
+        shutil.copytree(run / "stages", folder / "stages", dirs_exist_ok=True)
     return folder
 
 
