@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from raytst.api import Trained, calibrate, evaluate, inspect, load, pairs, sweep, train
     from raytst.errors import RaytstError, UserError
-    from raytst.rewriter import Quality, Rewrite, Rewriter
+    from raytst.rewriter import Failure, Quality, Rewrite, Rewriter
     from raytst.text.edits import Edit
 
 __all__ = [
     "Edit",
+    "Failure",
     "Quality",
     "RaytstError",
     "Rewrite",
@@ -30,6 +31,7 @@ _HOMES = {
     "Edit": "text.edits",
     "RaytstError": "errors",
     "UserError": "errors",
+    "Failure": "rewriter",
     "Quality": "rewriter",
     "Rewrite": "rewriter",
     "Rewriter": "rewriter",

@@ -1,7 +1,9 @@
 """The model folder: a card, the method's files, and its judges'. Nothing in it is unpickled."""
 
 import hashlib
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import safetensors
@@ -48,7 +50,9 @@ def save_model(
         sha256={},
         targets=model.targets,
     )
-    return save_files(card, model.save(), quality, folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(Path(scratch))
+        return save_files(card, Location.of(scratch).read_files(), quality, folder)
 
 
 def save_files(
@@ -124,7 +128,9 @@ def load_model(path: Location) -> tuple[Method[Any], Card]:
     if card.id != _id_of(card):
         raise damaged(folder, f"the styles or settings in {CARD} are not those of its weights")
     try:
-        model = method.load(settings, card.styles, files)
+        with tempfile.TemporaryDirectory() as scratch:
+            Location.of(scratch).write_files(files)
+            model = method.load(settings, card.styles, Path(scratch))
     except (KeyError, RuntimeError, safetensors.SafetensorError):
         raise damaged(folder, f"a file of weights does not fit the settings in {CARD}") from None
     model.targets = card.targets

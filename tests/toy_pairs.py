@@ -4,6 +4,7 @@ import csv
 import random
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -115,7 +116,11 @@ def prepared(corpus, out, settings, **reading):
             partial(
                 stage.build,
                 store,
-                **({"read": read} if isinstance(stage, DriverStage) else {"device": "cpu"}),
+                **(
+                    {"cluster": SimpleNamespace(read=read)}
+                    if isinstance(stage, DriverStage)
+                    else {"device": "cpu"}
+                ),
             ),
         )
     return plan

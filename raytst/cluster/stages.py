@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
+from types import SimpleNamespace
 
 import ray
 import torch
@@ -42,8 +43,8 @@ def prepare(named: Iterable[dict[str, Stage]], store: Store, capacity: Capacity)
                 seen[name] += 1
                 tasks[f"{name} {seen[name]}" if name in tasks else name] = stage
             if isinstance(stage, DriverStage):
-                read = partial(RayShards.read, capacity=capacity)
-                store.add(stage, partial(stage.build, store, read=read))
+                cluster = SimpleNamespace(read=partial(RayShards.read, capacity=capacity))
+                store.add(stage, partial(stage.build, store, cluster=cluster))
         if tasks:
             _side_by_side(tasks, store, capacity)
 

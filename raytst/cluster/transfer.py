@@ -6,7 +6,7 @@ import pickle
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import ray.data
@@ -17,10 +17,9 @@ from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import connect
 from raytst.files.inputs import Input, Record
 from raytst.files.transfer import Results, Task
-from raytst.rewriter import Quality, Rewrite
+from raytst.rewriter import Rewrite
 from raytst.stages.shards import write_shard
 from raytst.storage import Location
-from raytst.text.edits import Edit
 
 _IN_FLIGHT = 64 << 20  # bytes of blocks that may wait for the writer
 
@@ -74,12 +73,4 @@ def _rewrites(task: Task, shards: Location, capacity: Capacity, workers: int) ->
     limits = ray.data.ExecutionResources.for_limits(object_store_memory=_IN_FLIGHT)
     rows.dataset.context.execution_options.resource_limits = limits
     for table in rows.stream_through(_Actor, [task], workers, rows=1024).tables():
-        yield from (_rewrite(json.loads(row)) for row in table["row"].to_pylist())
-
-
-def _rewrite(values: dict[str, Any]) -> Rewrite:
-    values["edits"] = [Edit(**edit) for edit in values["edits"]]
-    values["quality"] = values["quality"] and Quality(**values["quality"])
-    if "alternatives" in values:
-        values["alternatives"] = [_rewrite(other) for other in values["alternatives"]]
-    return Rewrite(**values)
+        yield from (Rewrite.from_dict(json.loads(row)) for row in table["row"].to_pylist())

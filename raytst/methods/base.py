@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -123,12 +124,11 @@ class Method(nn.Module, ABC, Generic[S]):
         """[texts, width] by title, for the report to plot."""
         return {}
 
-    def save(self) -> dict[str, bytes]:
-        """The files of the model folder, by name."""
-        return {WEIGHTS: safetensors.torch.save(snapshot(self))}
+    def save(self, folder: Path) -> None:
+        safetensors.torch.save_file(snapshot(self), folder / WEIGHTS)
 
     @classmethod
-    def load(cls, settings: S, styles: Sequence[str], files: Mapping[str, bytes]) -> Self:
+    def load(cls, settings: S, styles: Sequence[str], folder: Path) -> Self:
         model = cls(settings, styles)
-        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+        model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         return model

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from raytst.quality import judges
 from raytst.quality.estimator import adapted
-from raytst.stages.base import ROWS, DriverStage, Facts, Read, Stage, Store, TaskStage
+from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Stage, Store, TaskStage
 from raytst.stages.shards import read_sample
 from raytst.storage import Location
 from raytst.training.progress import ProgressFile
@@ -17,7 +17,7 @@ class _PretrainedJudges(DriverStage):
 
     key = "quality-judges"
 
-    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
         folder.write_files(judges.fetch())
         return {}
 

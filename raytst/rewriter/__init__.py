@@ -1,67 +1,48 @@
 """Text in, Rewrite out: the one path from a model to the user."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from raytst.errors import UserError, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.model_folder import Card, load_model, read_card
-from raytst.networks.products import for_inference
 from raytst.quality.estimate import Case, Quality
-from raytst.quality.estimator import Estimator, missing
 from raytst.quality.texts import assess
 from raytst.rewriter.engine import Engine
-from raytst.rewriter.records import Request, Rewrite
+from raytst.rewriter.records import Failure, Request, Rewrite
 from raytst.storage import Location, PathLike
-from raytst.training.precision import best_device
 
-__all__ = ["Quality", "Rewrite", "Rewriter"]
+__all__ = ["Failure", "Quality", "Rewrite", "Rewriter"]
 
 
 class Rewriter:
     """A trained model. Get one from `raytst.load`."""
 
-    def __init__(
-        self,
-        model: Method[Any],
-        card: Card | None = None,
-        estimator: Callable[[], Estimator] = missing,
-    ) -> None:
-        self._engine, self._card = Engine(for_inference(model), estimator), card
+    def __init__(self, model: Engine | Method[Any]) -> None:
+        self._engine = model if isinstance(model, Engine) else Engine.of(model)
 
     @classmethod
     def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":
-        folder, place = read_card(Location.of(path))[0], device or best_device()
-        model, card = load_model(folder)
-        return cls(model.to(place), card, partial(Estimator.of_model, folder, card, place))
+        return cls(Engine.load(path, device))
 
     @property
     def styles(self) -> tuple[str, ...]:
-        return self._engine.model.styles
+        return self._engine.styles
 
     @property
     def targets(self) -> tuple[str, ...]:
         """The styles that it has learnt to rewrite into."""
-        return tuple(self._engine.model.targets or self.styles)
+        return self._engine.targets
 
     @property
     def info(self) -> dict[str, Any]:
         """The model's id, method, styles, targets and dev scores, and whether it has `quality`."""
-        return {
-            "id": self._card.id if self._card else None,
-            "method": self._engine.model.name,
-            "styles": list(self.styles),
-            "targets": list(self.targets),
-            "dev": self._card.dev if self._card else {},
-            "quality": bool(self._card and self._card.has_quality),
-        }
+        return self._engine.info
 
     def transfer(
         self,
         texts: str | Sequence[str],
-        to: str,
+        to: str | None = None,
         *,
         context: str | Sequence[str] | None = None,
         strength: float | None = None,
@@ -79,7 +60,8 @@ class Rewriter:
         `min_quality` also withholds those whose chance is lower.
         """
         strength = DEFAULT_STRENGTH if strength is None else strength
-        shared = Request("", to, "", strength, _strings(keep, "keep"), n_best, quality, min_quality)
+        to, keep = self._engine.target(to), _strings(keep, "keep")
+        shared = Request("", to, "", strength, keep, n_best, quality, min_quality)
         self._engine.check(shared)
         pairs = _with_contexts(texts, context)
         return self._engine.rewrite([replace(shared, text=t, context=c) for t, c in pairs])

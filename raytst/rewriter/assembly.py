@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from raytst.quality.estimate import text_quality
-from raytst.rewriter.records import Request, Rewrite, Sentence, Status, Version
+from raytst.rewriter.records import Failure, Request, Rewrite, Sentence, Status, Version
 from raytst.text.edits import Edit, apply_edits
 
 
@@ -61,8 +61,13 @@ def _assemble(request: Request, sentences: list[Sentence], versions: list[Versio
         shift = sentence.start
         edits += [Edit(e.start + shift, e.end + shift, e.replacement) for e in version.edits]
     target = sentences[0].segment.target
-    done: Status = "rewritten" if edits else "unchanged"
-    status: Status = done if total.argmax() == target else "failed"
+    failures = [
+        Failure(sentence.segment.text, "style")
+        for sentence, version in zip(sentences, versions, strict=True)
+        if sentence.has_words and version.probabilities.argmax() != target
+    ]
+    status: Status = "failed" if failures else "rewritten" if edits else "unchanged"
     score = round(float(total[target] / total.sum()), 4)
     quality = text_quality([version.estimate for version in versions])
-    return Rewrite(text, apply_edits(text, edits), request.to, status, score, edits, None, quality)
+    new = apply_edits(text, edits)
+    return Rewrite(text, new, request.to, status, score, edits, None, quality, failures)

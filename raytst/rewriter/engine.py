@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
 
 from raytst.errors import UserError, quoted, unknown
 from raytst.methods.base import Candidate, Method, Segment
+from raytst.model_folder import Card, load_model, read_card
 from raytst.networks.batch import by_length
-from raytst.quality.estimator import Estimator
+from raytst.networks.products import for_inference
+from raytst.quality.estimator import Estimator, missing
 from raytst.rewriter.assembly import masked_text, rewritten_text
 from raytst.rewriter.ranking import rank
 from raytst.rewriter.records import MOST_BEST, Request, Rewrite, Sentence, Version
+from raytst.storage import Location, PathLike
 from raytst.text.edits import edits_between
 from raytst.text.prose import prose_blocks, prose_tokens
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
 from raytst.text.tokens import Token
+from raytst.training.precision import best_device
 
 T = TypeVar("T")
 
@@ -31,11 +35,53 @@ class Engine:
     """`rewrite` and `mask` each have three steps, which the endpoint takes a slice at a time."""
 
     model: Method[Any]
-    open_estimator: Callable[[], Estimator]  # it is slow to open, and may be missing
+    card: Card | None = None
+    open_judge: Callable[[], Estimator] = missing
+
+    @classmethod
+    def load(cls, path: PathLike | Location, device: str | None = None) -> "Engine":
+        folder, place = read_card(Location.of(path))[0], device or best_device()
+        model, card = load_model(folder)
+        judge = partial(Estimator.of_model, folder, card, place)
+        return cls(for_inference(model.to(place)), card, judge)
+
+    @classmethod
+    def of(cls, model: Method[Any]) -> "Engine":
+        """For a model in memory. One that is still being trained is copied."""
+        return cls(for_inference(model))
 
     @cached_property
+    def judge(self) -> Estimator | None:
+        return self.open_judge() if self.info["quality"] else None
+
+    @property
     def estimator(self) -> Estimator:
-        return self.open_estimator()
+        return self.judge or missing()
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return self.model.styles
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(self.model.targets or self.styles)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {
+            "id": self.card.id if self.card else None,
+            "method": self.model.name,
+            "styles": list(self.styles),
+            "targets": list(self.targets),
+            "dev": self.card.dev if self.card else {},
+            "quality": bool(self.card and self.card.has_quality),
+        }
+
+    def target(self, to: str | None) -> str:
+        """The style to write, which a model with only one target need not be told."""
+        if to is None and len(self.targets) > 1:
+            raise UserError(f"name the style to write with `to`: one of {quoted(self.targets)}.")
+        return self.targets[0] if to is None else to
 
     def check(self, request: Request) -> None:
         if request.to not in self.model.styles:
@@ -54,9 +100,11 @@ class Engine:
         if request.is_judged:
             _ = self.estimator
 
-    def warm_up(self, to: str) -> None:
-        """Have the method do what it puts off until its first rewrite."""
-        self._candidates([sentence.segment for sentence in self.sentences(Request("It is.", to))])
+    def warm_up(self) -> None:
+        """Do now what would otherwise slow the first rewrite."""
+        request = Request("It is.", self.targets[0])
+        self._candidates([sentence.segment for sentence in self.sentences(request)])
+        _ = self.judge
 
     def mask(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
         texts = [self.sentences(request) for request in requests]

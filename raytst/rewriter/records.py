@@ -13,6 +13,15 @@ from raytst.text.edits import Edit
 MOST_BEST = 10  # rewrites of one text that can be asked for
 
 Status = Literal["rewritten", "unchanged", "failed", "withheld"]
+Reason = Literal["style", "meaning", "language", "unreadable"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A sentence of the source whose rewrite falls short, and in what."""
+
+    sentence: str
+    reason: Reason
 
 
 @dataclass(frozen=True)
@@ -27,10 +36,24 @@ class Rewrite:
     edits: list[Edit]
     alternatives: "list[Rewrite] | None" = None  # the next best, or a withheld attempt
     quality: Quality | None = None
+    failures: list[Failure] = field(default_factory=list)
+    by: Literal["model", "teacher"] = "model"
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Rewrite":
+        others = values.get("alternatives")
+        nested = {
+            "edits": [Edit(**edit) for edit in values["edits"]],
+            "quality": values["quality"] and Quality(**values["quality"]),
+            "failures": [Failure(**failure) for failure in values["failures"]],
+            "alternatives": others and list(map(cls.from_dict, others)),
+        }
+        return cls(**values | nested)
 
     def to_dict(self) -> dict[str, Any]:
         values: dict[str, Any] = vars(self) | {"edits": [dict(vars(edit)) for edit in self.edits]}
         values["quality"] = self.quality and dict(vars(self.quality))
+        values["failures"] = [dict(vars(failure)) for failure in self.failures]
         if (others := values.pop("alternatives")) is not None:
             values["alternatives"] = [other.to_dict() for other in others]
         return values
@@ -71,6 +94,11 @@ class Sentence:
     best: Version = field(default_factory=lambda: Version([], np.empty(0)))
     others: list[Version] = field(default_factory=list)
     mask: Sequence[tuple[float, bool]] = ()
+
+    @property
+    def has_words(self) -> bool:
+        """An emoji, a link or a number alone has no style to get wrong."""
+        return any(token.word[0].isalpha() for token in self.segment.tokens)
 
     @property
     def score(self) -> float:

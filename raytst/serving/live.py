@@ -32,8 +32,7 @@ class LiveModel:
     def _ready(self, folder: Location) -> Rewriter:
         """Nothing is left to read from the folder, which may be replaced at any time."""
         rewriter = Rewriter.load(folder, self._device)
-        for style in rewriter.targets:
-            rewriter._engine.warm_up(style)
+        rewriter._engine.warm_up()
         if rewriter.info["quality"]:
             rewriter.assess("It is.", "It was.")
         return rewriter

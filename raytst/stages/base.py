@@ -44,14 +44,17 @@ class Shards(Protocol):
     def write(self, folder: Location) -> None: ...
 
 
-Read = Callable[[Location], Shards]
+class Cluster(Protocol):
+    """What a stage can have Ray do for it."""
+
+    def read(self, folder: Location) -> Shards: ...
 
 
 class DriverStage(Stage):
-    """Built by the driver, which can give work on shards to the cluster through `read`."""
+    """Built by the driver, which can give work on shards to the cluster."""
 
     @abstractmethod
-    def build(self, store: "Store", folder: Location, read: Read) -> Facts: ...
+    def build(self, store: "Store", folder: Location, cluster: Cluster) -> Facts: ...
 
 
 class TaskStage(Stage):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from raytst.networks.pretrained import fetch_encoder
-from raytst.stages.base import DriverStage, Facts, Read, Store
+from raytst.stages.base import Cluster, DriverStage, Facts, Store
 from raytst.storage import Location, digest
 
 
@@ -19,7 +19,7 @@ class EncoderFiles(DriverStage):
     def check(self) -> None:
         fetch_encoder(self.name, self.positions)
 
-    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
         for name, data in fetch_encoder(self.name, self.positions).items():
             (folder / name).write_bytes(data)
         return {}

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from raytst.console import note
 from raytst.errors import UserError
-from raytst.stages.base import ROWS, DriverStage, Facts, Read, Store
+from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Store
 from raytst.stages.shards import as_lists, only
 from raytst.storage import Location, digest
 from raytst.text.sentences import pieces
@@ -45,8 +45,8 @@ class Tokens(DriverStage):
     def vocabulary(self, store: Store) -> Vocabulary:
         return Vocabulary((store.files(self) / "vocabulary.json").read_json())
 
-    def build(self, store: Store, folder: Location, read: Read) -> Facts:
-        rows = read(store.files(ROWS)).map(_to_words, self.max_tokens).kept()
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
+        rows = cluster.read(store.files(ROWS)).map(_to_words, self.max_tokens).kept()
         counts, tallies = _merge_counts(rows.map(_count_words).tables())
         known = Vocabulary.from_counts(counts, self.min_count, self.max_words).words
         if len(known) < 2:

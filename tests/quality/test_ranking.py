@@ -3,10 +3,9 @@
 import pytest
 
 import raytst
-from raytst.model_folder import load_model
 from raytst.quality.estimate import Estimate, text_quality
 from raytst.rewriter import Rewriter
-from raytst.storage import Location
+from raytst.rewriter.engine import Engine
 from tests import toys
 
 BAD = "The waiter was rude."
@@ -25,7 +24,9 @@ class Rule:
 
 
 def judged_by(rule, folder):
-    return Rewriter(load_model(Location.of(folder))[0], estimator=lambda: rule)
+    engine = Engine.load(folder)
+    vars(engine)["judge"] = rule
+    return Rewriter(engine)
 
 
 @pytest.mark.parametrize("method", toys.WORD_METHODS)

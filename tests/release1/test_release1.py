@@ -1,6 +1,8 @@
 """Both promises, held against what release 1 really stored and answered. See make.py."""
 
+import copy
 import json
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -45,7 +47,16 @@ def assert_holds(old, new, tolerance=3e-4):
 
 @pytest.mark.parametrize("name", [*probes.METHODS, *MODELS])
 def test_a_model_answers_as_it_did(frozen, record, name):
-    assert_holds(record["answers"][name], probes.answers(frozen / name))
+    """But a text of several sentences now fails where one of them would fail alone."""
+    answers, rewriter = copy.deepcopy(record["answers"][name]), raytst.load(frozen / name)
+    for options, rewrites in zip(probes.OPTIONS, answers["rewrites"], strict=True):
+        several = rewrites[2]
+        alone = rewriter.transfer(re.split(r"(?<=[!.]) ", several["source"]), **options)
+        if any(rewrite.status == "failed" for rewrite in alone):
+            several["status"] = "failed"
+            for other in several.get("alternatives", ()):
+                other["status"] = "failed"
+    assert_holds(answers, probes.answers(frozen / name))
 
 
 @pytest.mark.parametrize("name", [*probes.METHODS, "sweep", "samlm-interrupted"])

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -229,17 +230,17 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         for name, tensor in self.state_dict().items():
             tensor.copy_(state_dict[name])
 
-    def save(self) -> dict[str, bytes]:
+    def save(self, folder: Path) -> None:
         card = {
             f"{network.FOLDER}README.md": model_card(self.settings, self.targets or self.styles)
         }
         weights = files_of(network.merged(self.network), network.FOLDER)
-        return self.tokenizer_files | weights | card | self.scorer.save() | self.rehearsal
+        files = self.tokenizer_files | weights | card | self.scorer.save() | self.rehearsal
+        Location.of(folder).write_files(files)
 
     @classmethod
-    def load(
-        cls, settings: Seq2SeqSettings, styles: Sequence[str], files: Mapping[str, bytes]
-    ) -> Self:
+    def load(cls, settings: Seq2SeqSettings, styles: Sequence[str], folder: Path) -> Self:
+        files = Location.of(folder).read_files()
         return cls(settings, styles, files, Scorer.load(files))
 
 

@@ -7,7 +7,7 @@ from raytst.errors import UserError, import_extra
 from raytst.methods.base import QUALITY
 from raytst.methods.seq2seq import network
 from raytst.methods.seq2seq.pairs import encode_pairs
-from raytst.stages.base import ROWS, TAUGHT, DriverStage, Facts, Read, Stage, Store
+from raytst.stages.base import ROWS, TAUGHT, Cluster, DriverStage, Facts, Stage, Store
 from raytst.storage import Location, digest
 
 _CARD = "model.json"
@@ -45,7 +45,7 @@ class Base(DriverStage):
             )
         return {n: data for n, data in earlier.read_files().items() if not n.startswith(QUALITY)}
 
-    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
         folder.write_files(self._fetch())
         return {}
 
@@ -65,8 +65,8 @@ class Pairs(DriverStage):
     def needs(self) -> Sequence[Stage]:
         return [self.base]
 
-    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
         tokenizer = (store.files(self.base) / network.TOKENIZER).read_bytes().decode()
         rows = TAUGHT if store.has(TAUGHT) else ROWS
-        read(store.files(rows)).map(encode_pairs, tokenizer).write(folder)
+        cluster.read(store.files(rows)).map(encode_pairs, tokenizer).write(folder)
         return {}

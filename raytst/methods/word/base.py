@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
@@ -19,6 +20,7 @@ from raytst.methods.word.spelling import StyleWords
 from raytst.networks.attribution import Attribution, attribute
 from raytst.networks.batch import Batch, by_length, pad
 from raytst.networks.classifier import Classifier, ClassifierSpec
+from raytst.networks.pretrained import ASSETS
 from raytst.stages.base import Store
 from raytst.stages.helpers import TrainedClassifier, examples_of
 from raytst.stages.stream import Stream
@@ -168,13 +170,16 @@ class WordMethod(Method[S]):
         stream = Stream(store.files(stages["masks"]))
         return model, examples if stream.fits else stream
 
-    def save(self) -> dict[str, bytes]:
-        return super().save() | {VOCABULARY: json.dumps(self.vocabulary.words).encode()}
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        (folder / VOCABULARY).write_text(json.dumps(self.vocabulary.words))
 
     @classmethod
-    def load(cls, settings: S, styles: Sequence[str], files: Mapping[str, bytes]) -> Self:
-        model = cls(settings, Vocabulary(json.loads(files[VOCABULARY])), styles, files)
-        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+    def load(cls, settings: S, styles: Sequence[str], folder: Path) -> Self:
+        vocabulary = Vocabulary(json.loads((folder / VOCABULARY).read_bytes()))
+        files = {name: (folder / name).read_bytes() for name in ASSETS if (folder / name).exists()}
+        model = cls(settings, vocabulary, styles, files)
+        model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         return model
 
     # From text to ids, and from splices back to text.

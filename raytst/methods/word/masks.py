@@ -13,7 +13,7 @@ from raytst.networks.attribution import Attribution, attribute
 from raytst.networks.batch import Batch
 from raytst.networks.products import for_inference
 from raytst.stages import shards
-from raytst.stages.base import DriverStage, Facts, Read, Stage, Store
+from raytst.stages.base import Cluster, DriverStage, Facts, Stage, Store
 from raytst.stages.helpers import TrainedClassifier
 from raytst.storage import Location, digest
 from raytst.training.examples import Examples
@@ -43,18 +43,18 @@ class StyleMasks(DriverStage):
     def needs(self) -> Sequence[Stage]:
         return [self.marker]
 
-    def build(self, store: Store, folder: Location, read: Read) -> Facts:
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
         if earlier := store.files_of_any(self._attributions_key):  # only λ_ε or τ is new
             files = shards.shards_of(earlier)
             if len(files) * shards.SHARD_ROWS > shards.MOST_ROWS:
-                read(earlier).map(self._masked_again).write(folder)
+                cluster.read(earlier).map(self._masked_again).write(folder)
             else:  # done here before a task has started
                 for file in files:
                     table = self._masked_again(shards.read_shard(file))
                     shards.write_shard(table, folder / file.name)
         else:
             note("Attributing and masking tokens")
-            tokens = read(store.files(self.marker.tokens)).map(shards.only, self.split)
+            tokens = cluster.read(store.files(self.marker.tokens)).map(shards.only, self.split)
             tokens.feed(AttributionActor, self, store, folder)
         return {}
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -94,8 +95,10 @@ class Editor(WordMethod[EditorSettings]):
         encoder = {"encoder": EncoderFiles(settings.encoder, longest)} if settings.encoder else {}
         return encoder | super().stages(settings)
 
-    def save(self) -> dict[str, bytes]:
-        return super().save() | self.encoder_files
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        for name, data in self.encoder_files.items():
+            (folder / name).write_bytes(data)
 
     def can_read(self, word: str) -> bool:
         return super().can_read(word) or (bool(self.critic) and word.isalpha())
