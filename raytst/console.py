@@ -70,6 +70,7 @@ def progress_bars() -> Iterator[Show]:
     )
     tasks: dict[str, TaskID] = {}
     logged: dict[str, float] = {}
+    printed: set[str] = set()
 
     def show(label: str, done: int, total: int) -> None:
         if label not in tasks:
@@ -79,10 +80,12 @@ def progress_bars() -> Iterator[Show]:
             bars.reset(tasks[label])
         bars.update(tasks[label], completed=done, total=total)
         left = bars.tasks[tasks[label]].time_remaining
-        if not live and done < total and time.monotonic() - logged[label] > _LOG_EVERY:
+        line = f"{label}: {done / max(total, 1):.0%}"
+        is_due = done < total and time.monotonic() - logged[label] > _LOG_EVERY
+        if not live and is_due and line not in printed:
             logged[label] = time.monotonic()
-            estimate = f", {left // 60:.0f}:{left % 60:02.0f} left" if left else ""
-            note(f"{label}: {done / total:.0%}{estimate}")
+            printed.add(line)
+            note(line + (f", {left // 60:.0f}:{left % 60:02.0f} left" if left else ""))
 
     with bars if live else contextlib.nullcontext():
         yield show

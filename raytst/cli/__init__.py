@@ -6,6 +6,7 @@ import sys
 import typer
 
 from raytst.cli import data, quality, results, rewriting, training
+from raytst.console import note
 from raytst.errors import RaytstError, UserError, full_disk_named
 from raytst.memory import collect_seldom
 
@@ -58,9 +59,9 @@ def main(arguments: list[str] | None = None) -> None:
         with full_disk_named("the output"):
             app(arguments, prog_name="raytst")
     except RaytstError as error:
-        from raytst.console import note
-
         note(f"error: {error}")
+        if sys.unraisablehook is sys.__unraisablehook__:
+            sys.unraisablehook = lambda _: None  # a half-written workbook fails again as it closes
         sys.exit(2 if isinstance(error, UserError) else 1)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,33 +2,27 @@
 
 import itertools
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from raytst import api
 from raytst.cli import options as o
+from raytst.console import console, note, printable, table, warn
 from raytst.errors import UserError
 
 
+@o.with_flags(o.CORPUS_FLAGS)
 def inspect(
     corpus: o.CorpusArgument,
     as_json: o.Json = False,
     rows: Annotated[bool, Option("--rows", help="Print each row as read, as JSON Lines.")] = False,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Show how a corpus is understood."""
-    from raytst.api import open_corpus
-    from raytst.console import console, note, printable, table, warn
-
     if rows and as_json:
         raise UserError("--json and --rows print different things. Choose one.")
-    opened = open_corpus(corpus, **o.reading(locals()))
+    opened = api.open_corpus(corpus, **flags)
     summary = opened.summary
     skipped = [f"Skipped {count:,} rows: {reason}" for reason, count in summary.skipped.items()]
     if rows:
@@ -56,6 +50,7 @@ def inspect(
         warn(warning)
 
 
+@o.with_flags(o.CORPUS_FLAGS, "context_column", "pairs")
 def pairs(
     corpus: o.CorpusArgument,
     out: Annotated[str, Option(metavar="FILE", help="The table to write.")],
@@ -79,17 +74,9 @@ def pairs(
     ] = 8,
     resume: Annotated[bool, Option("--resume", help="Ask only for what is missing.")] = False,
     address: o.Address = None,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    style: o.Styles = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Have a teacher rewrite a corpus into a table of pairs. OPENAI_API_KEY is an API's key."""
-    from raytst import api
-    from raytst.console import printable
-
-    reading = {name: value for name, value in o.reading(locals()).items() if value}
     described = {}
     for flag in describe or ():
         name, _, words = flag.partition("=")
@@ -108,7 +95,7 @@ def pairs(
         concurrency=concurrency,
         resume=resume,
         address=address,
-        **reading,
+        **flags,
     )
     print(printable(f"Kept {made['kept']:,} of {made['tried']:,} pairs in {out}"))
     for reason, count in made["dropped"].items():

@@ -1,38 +1,45 @@
 """raytst assess and calibrate."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from raytst import api
 from raytst.cli import options as o
+from raytst.console import console, printable, table
+from raytst.storage import Location
 
 
+@o.with_flags(o.FILE_FLAGS)
 def assess(
-    model: o.ModelArgument,
+    model: o.ModelArgument = "",
+    *,
     input_: Annotated[
         str, Option("--input", metavar="FILE", help="A table of source, rewrite and to.")
     ],
     output: o.Output = None,
+    overwrite: o.Overwrite = False,
     as_json: o.Json = False,
     to: Annotated[
         str | None, Option(metavar="STYLE", help="The target of rows that name none.")
     ] = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Estimate whether any system's rewrites are usable."""
-    from raytst import api
     from raytst.files.assess import write_assessed
     from raytst.files.ratings import Sheet
-    from raytst.storage import Location
+    from raytst.files.replacing import checked_output
 
     rewriter = api.load(model)
-    sheet = Sheet(Location.of(input_), api.options_of(**o.reading(locals())), rewriter.styles, to)
-    write_assessed(rewriter, sheet, Location.of(output) if output else None, as_json)
+    sheet = Sheet(Location.of(input_), api.options_of(**flags), rewriter.styles, to)
+    with checked_output(output, overwrite, sheet.file, as_json) as file:
+        write_assessed(rewriter, sheet, file, as_json)
 
 
+@o.with_flags(o.CORPUS_FLAGS)
 def calibrate(
-    model: o.ModelArgument,
+    model: o.ModelArgument = "",
+    *,
     out: Annotated[str, Option(metavar="MODEL", help="The new model folder.")],
     ratings: Annotated[
         str | None, Argument(metavar="[RATINGS]", help="A table of source, rewrite, to, approved.")
@@ -41,20 +48,10 @@ def calibrate(
         str | None, Option("--corpus", metavar="CORPUS", help="The one that it was trained on.")
     ] = None,
     as_json: o.Json = False,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Add the quality estimate to a model, or fit it to your own ratings."""
-    from raytst import api
-    from raytst.console import console, printable, table
-    from raytst.storage import Location
-
-    result = api.calibrate(model, ratings, out=out, corpus=corpus, **o.reading(locals()))
+    result = api.calibrate(model, ratings, out=out, corpus=corpus, **flags)
     if as_json:
         return o.print_json_lines([result])
     if ratings:

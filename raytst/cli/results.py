@@ -5,7 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from raytst import api
 from raytst.cli import options as o
+from raytst.console import cell, console, printable, table, warn
+from raytst.storage import Location
 
 Systems = Annotated[
     list[str],
@@ -26,6 +29,7 @@ _LOSSES = (
 ratings = Typer(help="Write blind rating sheets for people, and read them back.")
 
 
+@o.with_flags(o.CORPUS_FLAGS)
 def evaluate(
     corpus: o.CorpusArgument,
     systems: Systems,
@@ -56,18 +60,9 @@ def evaluate(
     baselines: Annotated[
         bool, Option("--baselines", help="With --json, add the copy and human rows.")
     ] = False,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Score models and files of outputs on the corpus's test split."""
-    from raytst import api
-    from raytst.console import warn
-
     rows = api.evaluate(
         corpus,
         systems,
@@ -81,7 +76,7 @@ def evaluate(
         strength=strength,
         quality=quality,
         baselines=baselines or not as_json,
-        **o.reading(locals()),
+        **flags,
     )
     if as_json:
         o.print_json_lines(rows)
@@ -93,7 +88,6 @@ def evaluate(
 
 
 def print_scores(rows: Sequence[dict[str, Any]], details: bool = False) -> None:
-    from raytst.console import cell, console, printable, table
 
     def shown(row: dict[str, Any], name: str) -> str:
         if row[name] is None:
@@ -138,45 +132,38 @@ def report(
         list[str] | None, Argument(metavar="[RUN]...", help="Runs or models to compare it with.")
     ] = None,
     output: Annotated[str | None, Option(metavar="FILE", help="Default: RUN/report.html.")] = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    from raytst.console import printable
+    from raytst.files.replacing import checked_output
     from raytst.report.page import write_report
     from raytst.runs.folder import Run
-    from raytst.storage import Location
 
     opened = Run.open(Location.of(run))
-    file = Location.of(output) if output else opened.folder / "report.html"
-    write_report(opened, file, [Location.of(other) for other in others or ()])
+    with checked_output(output, overwrite) as given:
+        file = given or opened.folder / "report.html"
+        write_report(opened, file, [Location.of(other) for other in others or ()])
     print(printable(str(file)))
 
 
+@o.with_flags(o.CORPUS_FLAGS)
 def masking(
     corpus: o.CorpusArgument,
     out: o.Out,
     as_json: o.Json = False,
     sets: o.Sets = None,
     address: o.Address = None,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Compare five attribution methods at masking style: SA-MLM's Table 2 and Figure 3."""
-    from raytst.api import open_corpus
     from raytst.cluster.pipeline import study_masking
-    from raytst.console import console, table
     from raytst.corpus.lengths import implied_by
     from raytst.errors import import_extra
     from raytst.methods import settings_for
     from raytst.runs.folder import Run
-    from raytst.storage import Location
 
     import_extra("captum", "research")
-    opened = open_corpus(corpus, **o.reading(locals()))
+    opened = api.open_corpus(corpus, **flags)
     settings = settings_for("samlm", "fast", implied_by(opened) | o.overrides(sets))
     rows = study_masking(opened, Run(Location.of(out)), settings, address)
     if as_json:
@@ -186,6 +173,7 @@ def masking(
 
 
 @ratings.command("write")
+@o.with_flags(o.CORPUS_FLAGS)
 def write_sheets(
     corpus: o.CorpusArgument,
     systems: Systems,
@@ -200,22 +188,13 @@ def write_sheets(
     ] = None,
     source: o.From = None,
     to: o.To = None,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Write a shuffled sheet for each rater, and a key that they must not see."""
-    from raytst.api import open_corpus
-    from raytst.console import printable
     from raytst.evaluation import human
     from raytst.evaluation.items import System, test_items
-    from raytst.storage import Location
 
-    opened = open_corpus(corpus, **o.reading(locals()))
+    opened = api.open_corpus(corpus, **flags)
     rated = [System(path, opened, to) for path in systems]
     items = test_items(opened, opened.styles, source, to, rated)
     outputs = {system.name: system.outputs(items) for system in rated}
@@ -228,9 +207,7 @@ def read_sheets(
     folder: Annotated[str, Argument(metavar="FOLDER")], as_json: o.Json = False
 ) -> None:
     """Turn filled sheets into means or majority votes, and Krippendorff's alpha."""
-    from raytst.console import console, table
     from raytst.evaluation import human
-    from raytst.storage import Location
 
     result = human.read_sheets(Location.of(folder))
     if as_json:

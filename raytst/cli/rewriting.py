@@ -1,12 +1,15 @@
 """raytst transfer, mask and serve."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from raytst import api
 from raytst.cli import options as o
+from raytst.console import printable
 from raytst.errors import UserError
+from raytst.storage import Location
 
 Texts = Annotated[
     list[str] | None,
@@ -16,12 +19,16 @@ Input = Annotated[str | None, Option("--input", metavar="FILE", help="Lines of t
 Context = Annotated[str, Option(metavar="TEXT", help="Read beside every text, and never edited.")]
 
 
+@o.with_flags(o.TEXT_FLAGS)
 def transfer(
-    model: o.ModelArgument,
-    to: Annotated[str, Option(metavar="STYLE", help="The style to rewrite into.")],
+    model: o.ModelArgument = "",
     texts: Texts = None,
+    to: Annotated[
+        str | None, Option(metavar="STYLE", help="The target. Default: the model's only one.")
+    ] = None,
     input_: Input = None,
     output: o.Output = None,
+    overwrite: o.Overwrite = False,
     as_json: o.Json = False,
     strength: o.Strength = None,
     keep: Annotated[
@@ -41,51 +48,41 @@ def transfer(
         int | None, Option(min=1, metavar="N", help="Run on this many Ray Data actors.")
     ] = None,
     address: o.Address = None,
-    text_column: o.TextColumn = None,
-    context_column: o.ContextColumn = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Rewrite text into a style."""
-    from raytst import api
     from raytst.files.inputs import open_input
-    from raytst.files.outputs import check_output
+    from raytst.files.replacing import checked_output
     from raytst.files.transfer import Task, rewrite_here, write_results
-    from raytst.storage import Location
 
     if n_best > 1 and not as_json:
         raise UserError("plain output has one rewrite for each input. Add --json to --n-best.")
     task = Task(Location.of(model), to, strength, keep or (), n_best, quality, min_quality)
-    source = open_input(texts, input_, api.options_of(**o.reading(locals())), context)
-    file = Location.of(output) if output else None
-    check_output(source.file, file, as_json)
-    rewriter = task.load("cpu" if workers else None)
-    if workers:
-        from raytst.cluster.transfer import rewrite_on_ray
+    source = open_input(texts, input_, api.options_of(**flags), context)
+    with checked_output(output, overwrite, source.file, as_json) as file:
+        rewriter = task.load("cpu" if workers else None)
+        if workers:
+            from raytst.cluster.transfer import rewrite_on_ray
 
-        with rewrite_on_ray(task, source, file, workers, address) as results:
-            write_results(task, source, results, file, as_json)
-    else:
-        write_results(task, source, rewrite_here(task, rewriter, source), file, as_json)
+            with rewrite_on_ray(task, source, file, workers, address) as results:
+                write_results(task, source, results, file, as_json)
+        else:
+            write_results(task, source, rewrite_here(task, rewriter, source), file, as_json)
 
 
+@o.with_flags(o.TEXT_FLAGS)
 def mask(
-    model: o.ModelArgument,
+    model: o.ModelArgument = "",
     texts: Texts = None,
     input_: Input = None,
     as_json: o.Json = False,
     context: Context = "",
-    text_column: o.TextColumn = None,
-    context_column: o.ContextColumn = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Show each token's attribution, and what is masked."""
-    from raytst import api
-    from raytst.console import printable
     from raytst.files.inputs import open_input
 
-    source = open_input(texts, input_, api.options_of(**o.reading(locals())), context)
+    source = open_input(texts, input_, api.options_of(**flags), context)
     rewriter = api.load(model)
     for chunk in source.chunks():
         results = rewriter.mask([row.text for row in chunk], context=[row.context for row in chunk])
@@ -101,7 +98,7 @@ def mask(
 
 
 def serve(
-    model: o.ModelArgument,
+    model: o.ModelArgument = "",
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535, metavar="PORT")] = 8000,
     min_replicas: Annotated[int, Option(min=1, metavar="N")] = 1,

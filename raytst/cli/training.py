@@ -3,30 +3,17 @@
 import itertools
 import json
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from raytst import api
 from raytst.cli import options as o
 from raytst.cli.results import print_scores
+from raytst.console import console, note, printable, table
+from raytst.storage import Location
 
-if TYPE_CHECKING:
-    from raytst.api import Trained
-
-Preset = Annotated[str | None, Option(metavar="fast|paper", help="Default: fast.")]
-Workers = Annotated[int | None, Option(min=1, metavar="N", help="Default: fits the cluster.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Default: 0.")]
-Config = Annotated[str | None, Option(metavar="FILE", help="Settings in YAML, JSON or TOML.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the run that is in --out.")]
-MaxGpus = Annotated[
-    int | None,
-    Option(min=0, metavar="N", help="The GPUs to plan for, where a cluster does not say. 0: none."),
-]
-Track = Annotated[str | None, Option(metavar="mlflow", help="Also log to MLFLOW_TRACKING_URI.")]
-Quality = Annotated[
-    bool | None,
-    Option(help="Learn which rewrites are usable, and choose by that. seq2seq implies it."),
-]
 
 DEMO_SETTINGS = {"budget": 0.3, "batch_size": 64, "learning_rate": 3e-3, "dropout": 0}
 _DEMO_TEXTS = {
@@ -40,15 +27,12 @@ def demo(
     address: o.Address = None,
 ) -> None:
     """Train and compare both papers' methods on a synthetic corpus. Downloads nothing."""
-    from raytst import api
     from raytst.cluster import pipeline
     from raytst.cluster.resources import Placement
-    from raytst.console import console, note, table
     from raytst.corpus.corpus import Corpus
     from raytst.evaluation.evaluator import Protocol, evaluate
     from raytst.methods import settings_for
     from raytst.runs.folder import Run
-    from raytst.storage import Location
 
     note("The demo corpus is synthetic, and much easier than real text.")
     run, corpus = Run(Location.of(out or unused("runs/demo"))), Corpus("demo", by_name=True)
@@ -74,12 +58,11 @@ def demo(
 
 def unused(path: str) -> str:
     """`path`, or the first of path-2, path-3, ... that does not exist."""
-    from raytst.storage import Location
-
     names = itertools.chain([path], (f"{path}-{number}" for number in itertools.count(2)))
     return next(name for name in names if not Location.of(name).exists())
 
 
+@o.with_flags(o.TRAINING_FLAGS)
 def train(
     corpus: o.CorpusArgument,
     out: o.Out,
@@ -90,48 +73,18 @@ def train(
             help="samlm, racoln, editor or seq2seq. Default: samlm, or seq2seq for pairs.",
         ),
     ] = None,
-    preset: Preset = None,
-    workers: Workers = None,
-    seed: Seed = None,
-    config: Config = None,
     sets: o.Sets = None,
     resume: Resume = False,
-    address: o.Address = None,
-    max_gpus: MaxGpus = None,
-    track: Track = None,
-    quality: Quality = None,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    to: o.Targets = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Train a model."""
-    from raytst import api
-
     trained = api.train(
-        corpus,
-        out,
-        method=method,
-        preset=preset,
-        workers=workers,
-        seed=seed,
-        config=config,
-        settings=o.overrides(sets),
-        resume=resume,
-        address=address,
-        max_gpus=max_gpus,
-        track=track,
-        quality=quality,
-        to=to,
-        **o.reading(locals()),
+        corpus, out, method=method, settings=o.overrides(sets), resume=resume, **flags
     )
     _print_trained(trained)
 
 
+@o.with_flags(o.TRAINING_FLAGS)
 def sweep(
     corpus: o.CorpusArgument,
     out: o.Out,
@@ -149,31 +102,13 @@ def sweep(
         float | None, Option(metavar="SHARE", help="Of the full schedule. Default: 0.25.")
     ] = None,
     serve: Annotated[bool, Option("--serve", help="End by serving the winner.")] = False,
-    preset: Preset = None,
-    workers: Workers = None,
-    seed: Seed = None,
-    config: Config = None,
     sets: o.Sets = None,
     resume: Resume = False,
-    address: o.Address = None,
-    max_gpus: MaxGpus = None,
-    track: Track = None,
-    quality: Quality = None,
-    text_column: o.TextColumn = None,
-    style_column: o.StyleColumn = None,
-    context_column: o.ContextColumn = None,
-    style: o.Styles = None,
-    pairs: o.Pairs = None,
-    to: o.Targets = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
+    **flags: Any,
 ) -> None:
     """Search settings with Ray Tune and Optuna, and train the winner in full."""
-    from raytst import api
-    from raytst.console import console, printable
     from raytst.runs.folder import Run
     from raytst.runs.ledger import BEST, TRIALS, changes, leaderboard
-    from raytst.storage import Location
 
     trained = api.sweep(
         corpus,
@@ -182,18 +117,9 @@ def sweep(
         trials=trials,
         time_budget=time_budget,
         trial_budget=trial_budget,
-        preset=preset,
-        workers=workers,
-        seed=seed,
-        config=config,
         settings=o.overrides(sets),
         resume=resume,
-        address=address,
-        max_gpus=max_gpus,
-        track=track,
-        quality=quality,
-        to=to,
-        **o.reading(locals()),
+        **flags,
     )
     run = Run(Location.of(trained))
     console().print(leaderboard(trained.trials), "")
@@ -207,16 +133,15 @@ def sweep(
     print(printable(f"\nAll trials: {run.folder / TRIALS}\nIts settings: {run.folder / BEST}"))
     _print_trained(trained)
     if serve:
-        _serve_winner(trained, address)
+        _serve_winner(trained, flags["address"])
 
 
-def _serve_winner(trained: "Trained", address: str | None) -> None:
+def _serve_winner(trained: api.Trained, address: str | None) -> None:
     from raytst.cluster.deploy import deploy
     from raytst.cluster.runtime import cluster_address
     from raytst.cluster.serve import serve_forever
     from raytst.model_folder import read_card
     from raytst.serving.config import ServeConfig
-    from raytst.storage import Location
 
     if not cluster_address(address):  # a private Ray ends with this process
         return serve_forever(ServeConfig.checked({"model": trained.path}), "127.0.0.1", 8000, None)
@@ -226,8 +151,7 @@ def _serve_winner(trained: "Trained", address: str | None) -> None:
     print(f"curl {url}/transfer -H 'Content-Type: application/json' -d {body}")
 
 
-def _print_trained(trained: "Trained") -> None:
-    from raytst.console import printable
+def _print_trained(trained: api.Trained) -> None:
 
     shown = ("joint", "accuracy", "self_bleu", "ref_bleu", "perplexity")
     scores = ", ".join(f"{name} {trained.dev[name]:.1f}" for name in shown if name in trained.dev)
@@ -242,11 +166,9 @@ def _print_trained(trained: "Trained") -> None:
         )
 
 
-def _print_usable(trained: "Trained") -> None:
-    from raytst.console import console, table
+def _print_usable(trained: api.Trained) -> None:
     from raytst.runs.folder import Run
     from raytst.runs.samples import random_rewrites
-    from raytst.storage import Location
 
     print(f"An estimated {trained.dev['usable']:.0f}% of its dev rewrites are usable.")
     if rewrites := random_rewrites(Run(Location.of(trained)), 5):
@@ -257,7 +179,6 @@ def _print_usable(trained: "Trained") -> None:
 
 def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> None:
     """List a method's settings, with their values in each preset."""
-    from raytst.console import console, table
     from raytst.methods import presets_of, settings_for
 
     names = presets_of(method)

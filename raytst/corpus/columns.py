@@ -1,25 +1,29 @@
 """Which column holds the text, and which the style."""
 
-import itertools
 import re
 import shlex
 import unicodedata
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from raytst.errors import UserError, quoted, unknown
 from raytst.tables.table import Table, cell_text
 
-TEXT_NAMES = frozenset({"text", "sentence", "review", "reviews", "comment", "content", "message"})
-STYLE_NAMES = frozenset(
-    {"style", "label", "labels", "label_name", "gold_label", "sentiment", "class", "polarity"}
-)
+TEXT_NAMES = {"text", "sentence", "review", "reviews", "comment", "content", "message"}
+STYLE_NAMES = {
+    "style",
+    "label",
+    "labels",
+    "label_name",
+    "gold_label",
+    "sentiment",
+    "class",
+    "polarity",
+}
 MAX_STYLES = 64
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test"}
 SPLIT_NAMES |= dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 _LIKELY_STYLES = 12  # a column with more values is a candidate only if no other is
-_SAMPLE = 5000  # rows
 _NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*(e[+-]?\d\d?)?|e[+-]?\d\d?)")
 _NOT_PROSE = re.compile(r"[\d\W]*|https?://\S*|(?=.*\d)[!-~]+")
 
@@ -30,11 +34,11 @@ class NoStyleColumn(UserError):
 
 @lru_cache(maxsize=4096)
 def normal_label(label: str) -> str:
-    """Labels that differ only in case, in spacing or as 1 and 1.0 are the same label."""
+    """Labels that differ only in case, in spacing, by a full stop or as 1 and 1.0 are one label."""
     label = " ".join(unicodedata.normalize("NFKC", label).lower().split()).replace("i̇", "i")  # İ
     if _NUMBER.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
         return str(int(number))
-    return label
+    return re.sub(r"(?<=[^\W\d])[.,;:]$", "", label)
 
 
 def label_of(cell: Any) -> str:
@@ -42,19 +46,12 @@ def label_of(cell: Any) -> str:
     return normal_label(cell_text(cell[0] if isinstance(cell, list) and len(cell) == 1 else cell))
 
 
-@dataclass
-class _Profile:
-    filled: int = 0
-    prose: int = 0  # bytes in cells that are not numbers, dates, ids or links
-    values: set[str] = field(default_factory=set)  # up to MAX_STYLES + 1 of them
-
-
 class Columns:
     def __init__(self, table: Table) -> None:
-        self.table = table
+        self.table, self.names = table, [name.strip().lower() for name in table.columns]
 
     def named(self, name: str) -> int:
-        names = [column.strip().lower() for column in self.table.columns]
+        names = self.names
         if self.table.columns.count(name) == 1:
             return self.table.columns.index(name)
         if names.count(name.strip().lower()) == 1:
@@ -67,60 +64,66 @@ class Columns:
 
     def text(self, name: str | None, taken: list[int], labelled: bool = False) -> list[int]:
         """`a+b` names two columns to be joined."""
+        table = self.table
         if name is not None:
-            whole = "+" not in name or name in self.table.columns
+            whole = "+" not in name or name in table.columns
             return [self.named(part) for part in ([name] if whole else name.split("+"))]
-        free = [column for column in range(len(self.table.columns)) if column not in taken]
-        sample = [cells for _, cells in itertools.islice(self.table.rows(), 200)]
-        known = [c for c in self._called(free, TEXT_NAMES) if not _holds_no_text(sample, c)]
+        if {"user", "assistant"} <= {*table.nested}:
+            raise UserError(
+                f"{table.file}: holds chat messages. To learn from them as pairs, add --pairs "
+                "user,assistant. To read one side, add --text-column user."
+            )
+        free = [column for column in range(len(self.names)) if column not in taken]
+        prose = {column: _prose_size(self._values(column, table.head)) for column in free}
+        known = [c for c in self._called(free, TEXT_NAMES) if prose[c] or len(table.head) < 3]
         if len(known) == 1 or len(free) == 1:
             return known or free
         free = [c for c in free if c not in self._called(free, STYLE_NAMES)] or free
-        varied = [c for c in free if self._profiles[c].prose and not self._repeats(c)] or free
-        most = max((self._profiles[column].prose for column in varied), default=0)
-        likely = [c for c in varied if most and self._profiles[c].prose >= most / 3]
-        if len(likely) == len(self.table.columns) > 1 and labelled:
+        varied = [c for c in free if prose[c] and not _repeat(self._values(c, table.head))] or free
+        most = max((prose[column] for column in varied), default=0)
+        likely = [column for column in varied if most and prose[column] >= most / 3]
+        if len(likely) == len(table.columns) > 1 and labelled:
             raise UserError(
-                f"{self.table.file}: every column holds text, so each style seems to have a "
-                f"column: {quoted(self.table.columns)}. If each row is a text and its rewrite, "
-                f"add --pairs {shlex.quote(','.join(self.table.columns[:2]))}. If not, save each "
-                "as a file, in one folder."
+                f"{table.file}: every column holds text, so each style seems to have a column: "
+                f"{quoted(table.columns)}. If each row is a text and its rewrite, add --pairs "
+                f"{shlex.quote(','.join(table.columns[:2]))}. If not, save each as a file, in one "
+                "folder."
             )
         return [self._only(likely, "text")]
 
     def style(self, name: str | None, taken: list[int]) -> int:
         if name is not None:
             return self.named(name)
-        free = [column for column in range(len(self.table.columns)) if column not in taken]
+        free = [column for column in range(len(self.names)) if column not in taken]
         known = self._called(free, STYLE_NAMES)
-        if len(known) == 1 and not self._called(known, frozenset({"class"})):
+        if len(known) == 1 and not self._called(known, {"class"}):
             return known[0]
-        counts = {column: len(self._profiles[column].values) for column in free}
-        possible = [c for c in free if 2 <= counts[c] <= MAX_STYLES and c != self.split]
-        repeating = [column for column in possible if self._repeats(column)]
+        values = {c: self._values(c, self.table.sample) for c in free if c != self.split()}
+        counts = {column: len({*values[column]}) for column in values}
+        possible = [column for column in values if 2 <= counts[column] <= MAX_STYLES]
+        repeating = [column for column in possible if _repeat(values[column])]
         likely = [column for column in repeating if counts[column] <= _LIKELY_STYLES]
         if len(known) == 1:  # `class` may be a product's, if it and another column hold words
-            rivals = [
-                c for c in likely if self._profiles[c].prose and self._profiles[known[0]].prose
-            ]
-            return self._only(sorted({*known, *rivals}), "style")
+            words = [c for c in {*known, *likely} if not all(map(_NOT_PROSE.fullmatch, values[c]))]
+            return self._only(sorted(words) if known[0] in words else known, "style")
         return self._only(likely or repeating or (possible if len(free) == 1 else []), "style")
 
-    @cached_property
     def split(self) -> int | None:
         """A column named `split`, if it says which split each row is in."""
-        for column in self._called(range(len(self.table.columns)), frozenset({"split"})):
-            if self._profiles[column].values <= SPLIT_NAMES.keys():
-                return column
-        return None
+        named = self._called(list(range(len(self.names))), {"split"})
+        return next(
+            (c for c in named if {*self._values(c, self.table.head)} <= {*SPLIT_NAMES}), None
+        )
 
-    def _called(self, columns: range | list[int], names: frozenset[str]) -> list[int]:
-        """A nested column goes by its last name."""
-        return [c for c in columns if self.table.columns[c].strip().lower().split(".")[-1] in names]
+    def _called(self, columns: list[int], names: set[str]) -> list[int]:
+        """A nested column goes by the last part of its name."""
+        return [column for column in columns if self.names[column].split(".")[-1] in names]
 
-    def _repeats(self, column: int) -> bool:
-        profile = self._profiles[column]
-        return len(profile.values) <= min(MAX_STYLES, max(1, profile.filled / 2))
+    def _values(self, column: int, rows: list[list[Any]]) -> list[str]:
+        """The filled cells of a column, as labels. Of two columns, the second is the last cell."""
+        place = -1 if column == 1 and len(self.names) == 2 and self.table.delimiter else column
+        cells = (row[place] for row in rows if len(row) > column and row != self.table.columns)
+        return [label for c in cells if not isinstance(c, dict) and (label := label_of(c))]
 
     def _only(self, candidates: list[int], role: str) -> int:
         if len(candidates) == 1:
@@ -143,37 +146,17 @@ class Columns:
             * pairs
         )
 
-    @cached_property
-    def _profiles(self) -> list[_Profile]:
-        """A file sorted by style shows only one at its top, so it is read until it tells."""
-        profiles = [_Profile() for _ in self.table.columns]
-        for index, (_, cells) in enumerate(self.table.rows()):
-            if index and index % _SAMPLE == 0 and self._tells(profiles):
-                break
-            if cells == self.table.columns:
-                continue
-            if len(profiles) == 2 and len(cells) > 2:
-                cells = [cells[0], cells[-1]]
-            for profile, cell in zip(profiles, cells, strict=False):
-                if isinstance(cell, dict) or not (value := cell_text(cell).strip()):
-                    continue
-                profile.filled += 1
-                if len(profile.values) <= MAX_STYLES:
-                    profile.values.add(normal_label(value[:200]))
-                if index < _SAMPLE and not _NOT_PROSE.fullmatch(value[:200]):
-                    profile.prose += len(value.encode(errors="replace"))
-        return profiles
 
-    def _tells(self, profiles: list[_Profile]) -> bool:
-        """Whether one column alone can still be the style, and has shown that it may be."""
-        left = [profile for profile in profiles if len(profile.values) <= MAX_STYLES]
-        has_split = self._called(range(len(profiles)), frozenset({"split"}))
-        return len(left) == 1 and 2 <= len(left[0].values) <= left[0].filled / 2 and not has_split
+def _repeat(values: list[str]) -> bool:
+    return len({*values}) <= min(MAX_STYLES, max(1, len(values) / 2))
 
 
-def _holds_no_text(sample: list[list[Any]], column: int) -> bool:
-    """Whatever its name, a column of numbers or of objects is not the text."""
-    cells = [cell for cells in sample for cell in cells[column : column + 1] if cell_text(cell)]
-    return len(cells) > 2 and all(
-        isinstance(cell, dict) or re.fullmatch(r"[\d.,\s]+", cell_text(cell)) for cell in cells
-    )
+def _prose_size(values: list[str]) -> int:
+    """Bytes of text. Numbers, dates, ids, links and a few repeated words count for nothing."""
+    if (
+        len(values) > 3
+        and _repeat(values)
+        and all(re.fullmatch(r"\w+", v, re.ASCII) for v in values)
+    ):
+        return 0
+    return sum(len(v.encode(errors="replace")) for v in values if not _NOT_PROSE.fullmatch(v[:200]))

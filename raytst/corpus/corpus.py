@@ -1,4 +1,4 @@
-"""A corpus, streamed one way: tables, then rows (sources.py), styles, a spool, and splits."""
+"""A corpus. Its files are parsed once into a spool, whose rows then get styles and splits."""
 
 import array
 import hashlib
@@ -14,15 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raytst.corpus.columns import label_of
-from raytst.corpus.demo import demo_source
-from raytst.corpus.folders import Layout, read_folder, read_table
+from raytst.corpus.demo import demo_file
+from raytst.corpus.folders import Layout, read_file, read_folder
 from raytst.corpus.named import NAMED, fetch
-from raytst.corpus.pairs import english_source
+from raytst.corpus.pairs import UNNAMED, english, opposite_styles
 from raytst.corpus.parsing import Parser, cells_in, in_turn, parts_of
 from raytst.corpus.sources import Options, Row
-from raytst.corpus.splits import HELD_OUT, hold_out, hold_out_pairs
+from raytst.corpus.splits import HELD_OUT, hold_out, hold_out_pairs, missing_splits
 from raytst.corpus.spool import Spool
-from raytst.corpus.styles import Styles
+from raytst.corpus.styles import styles_of
 from raytst.errors import UserError, quoted, unknown
 from raytst.storage import Location
 from raytst.tables.arrow import looked_up, tally, with_column
@@ -64,7 +64,6 @@ class Corpus:
         if given == "english" and not by_name and self.location.exists():
             self.name = "./english"  # only the package's own corpus is called "english"
         self.layout = self._find(given, by_name)
-        self._styles = Styles(self.layout.sources, self.options.styles, self.name)
         self.parser: Parser = in_turn
 
     def _find(self, path: str, by_name: bool) -> Layout:
@@ -72,9 +71,9 @@ class Corpus:
             raise UserError("the corpus is an empty string. Give a file, a folder or a name.")
         if by_name or not self.location.exists():
             if path == "demo":
-                return Layout([demo_source()])
+                return Layout([demo_file()])
             if path == "english":
-                return Layout([english_source(self.options)])
+                return Layout([english(self.options)])
             if path not in NAMED:
                 raise UserError(
                     f"{self.location}: does not exist. Give a file, a folder, a URI, or one of "
@@ -83,7 +82,7 @@ class Corpus:
             self.location, self.options = fetch(path, self.options)
         if (location := unzipped(self.location)).is_folder():
             return read_folder(location, self.options)
-        return read_table(location, self.options)
+        return read_file(location, self.options)
 
     @property
     def styles(self) -> list[str]:
@@ -117,7 +116,7 @@ class Corpus:
     def references(self, style: str) -> list[Location]:
         """The files of people's rewrites of that style's test sentences."""
         found = [
-            f for label, f in self.layout.references.items() if self._styles.of(label) == style
+            f for label, f in self.layout.references.items() if self._styles[0].get(label) == style
         ]
         return found[0] if len(found) == 1 and "test" not in self._held_out.values() else []
 
@@ -127,7 +126,7 @@ class Corpus:
 
     def tables(self) -> Iterator[pa.Table]:
         """The same rows, many at a time."""
-        for table in self._parsed[0]:
+        for table in self._styled():
             made = looked_up(table["key"], self._held_out).fill_null("train")
             is_given = pc.is_in(table["split"], pa.array(HELD_OUT))
             table = with_column(table, "split", pc.if_else(is_given, table["split"], made))
@@ -135,24 +134,46 @@ class Corpus:
             yield with_column(table, "to", looked_up(table["to"], wanted).fill_null(""))
 
     @cached_property
-    def _parsed(self) -> tuple[Spool, Counter[str]]:
-        """The rows, and the reasons for those that were skipped."""
-        skipped: Counter[str] = Counter()
-        parsed = self.parser(parts_of(self.layout.sources))
-        return Spool(self._styles.applied(parsed, skipped)), skipped
+    def _spool(self) -> Spool:
+        return Spool(self.parser(parts_of(self.layout.sources)))
+
+    @cached_property
+    def _styles(self) -> tuple[dict[str, str], Counter[str]]:
+        """The style of each label, and the reasons why rows are skipped."""
+        labels, skipped = Counter[str](), Counter[str]()
+        for table in self._spool:
+            labels.update(tally(table.filter(pc.field("skipped") == "")["style"]))
+            skipped.update(tally(table.filter(pc.field("skipped") != "")["skipped"]))
+        chosen = {} if self.paired else self.options.styles
+        return styles_of(labels, chosen, skipped, self.name), skipped
+
+    @cached_property
+    def _opposites(self) -> dict[str, str]:
+        return opposite_styles(self._spool) if self.paired else {}
+
+    def _styled(self) -> Iterator[pa.Table]:
+        for table in self._spool:
+            table = table.filter(pc.field("skipped") == "")
+            styles = looked_up(table["style"], self._styles[0])
+            if self._opposites:
+                opposite = looked_up(table["to"], self._opposites)
+                styles = pc.if_else(pc.equal(styles, UNNAMED), opposite, styles)
+            yield with_column(table, "style", styles).drop_null()
 
     @cached_property
     def _held_out(self) -> dict[int, str]:
-        return (hold_out_pairs if self.paired else hold_out)(self._parsed[0])
+        splits = missing_splits(self._styled())
+        return (hold_out_pairs if self.paired else hold_out)(self._styled(), splits)
 
     @cached_property
     def summary(self) -> Summary:
-        skipped = self._parsed[1]
+        skipped = self._styles[1]
         counts: Counter[tuple[str, str]] = Counter()
         pairs: Counter[tuple[str, str]] = Counter()
         keys = {split: array.array("Q") for split in SPLITS}
         content = hashlib.sha256()
         for table in self.tables():
+            # The fields that a corpus does not use are left out, so its fingerprint is stable.
             rows = (c if c[6] else c[:6] if c[4] else c[:4] for c in cells_in(table))
             content.update("".join(map(repr, rows)).encode())
             for split in SPLITS:
@@ -211,6 +232,8 @@ class Corpus:
             f.name for fs in self.layout.references.values() for f in fs if f not in used
         ]:
             yield f"these references match no style's test file, and are not used: {quoted(unused)}"
+        if not self.paired and sizes.keys() in ({"src", "tgt"}, {"source", "target"}):
+            yield f"if these files are pairs, line by line, add --pairs {','.join(sizes)}"
         if self.layout.ignored:
             yield f"not read, going by their names or columns: {quoted(self.layout.ignored)}"
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from raytst.corpus.sources import Row, Source
+from raytst.corpus.sources import CorpusFile, Row
 from raytst.storage import Location
 
 ROWS = 6000
@@ -81,5 +81,5 @@ def demo_rows(count: int = ROWS) -> Iterator[Row]:
         yield Row(text[0].upper() + text[1:], ("negative", "positive")[side])
 
 
-def demo_source() -> Source:
-    return Source(Location("demo"), "synthetic reviews, generated from a small grammar", demo_rows)
+def demo_file() -> CorpusFile:
+    return CorpusFile(Location("demo"), "synthetic reviews, from a small grammar", [demo_rows])

@@ -1,17 +1,16 @@
 """The field's folder layouts: a file's name gives its split, its style, or both."""
 
-import itertools
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from raytst.corpus import sources
 from raytst.corpus.columns import SPLIT_NAMES, NoStyleColumn, label_of
-from raytst.corpus.pairs import holds_pairs, pair_source
-from raytst.corpus.sources import Options, Source, table_source
+from raytst.corpus.pairs import from_pairs, holds_pairs
+from raytst.corpus.sources import CorpusFile, Options, from_documents, from_lines, from_table
 from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.lines import TextFile
-from raytst.tables.table import TABLE_KINDS, kind_of
+from raytst.tables.reading import has_labels, side_by_side
+from raytst.tables.table import TABLE_KINDS, Table, kind_of
 
 _NOT_DATA = re.compile(
     r"[._~].*|(.*[._-])?(readme|licen[sc]e|notice|changelog)([._-].*)?|thumbs\.db|desktop\.ini"
@@ -19,24 +18,28 @@ _NOT_DATA = re.compile(
     r"|.*\.(md|py|sh|pdf|png|jpe?g|html|ya?ml|ipynb|log|bak)",
     re.IGNORECASE,
 )
-_REFERENCE = re.compile(r"(?:reference|ref)[._-]?\d*\.(.+?)(?:\.txt)?|test\.(.+)\.ref\d+")
+_REFERENCE = re.compile(r"(?:(?:reference|ref)[._-]?\d*\.(.+?)|test\.(.+)\.ref\d+)(?:\.txt)?")
 _SHARD = re.compile(r"(\.data)?-\d+-of-\d+(-[0-9a-f]+)?")
-_EDGE_LABEL = re.compile(r"^(?:__label__(\S+) |([\w.+-]{1,20})\t)|[\t,;|]([\w+-][\w.]{0,19})\s*$")
-_FEW_FILES = 3  # more in a style's folder are a text each
+_FEW_FILES = 3  # where a style's folder has more, each file is one text
 
 
 @dataclass
 class Layout:
-    sources: list[Source] = field(default_factory=list)
+    sources: list[CorpusFile] = field(default_factory=list)
     references: dict[str, list[Location]] = field(default_factory=dict)  # by label
     ignored: list[str] = field(default_factory=list)
 
 
+class _Entry(NamedTuple):
+    file: Location
+    split: str
+    style: str
+
+
 def read_folder(folder: Location, options: Options) -> Layout:
     layout = Layout()
-    files = [
-        (file, *_parse(name, kind_of(file))) for name, file in _listing(folder, options, layout)
-    ]
+    listed = _listing(folder, options, layout, _has_documents(folder))
+    files = [(file, *_parse(name, kind_of(file))) for name, file in listed]
     if any(split for _, split, _ in files):
         layout.ignored += [file.name for file, split, _ in files if not split]
         files = [entry for entry in files if entry[1]]
@@ -48,36 +51,67 @@ def read_folder(folder: Location, options: Options) -> Layout:
     styles = _styles([parts for _, _, parts in files])
     if options.one_style and not any(styles):
         styles = [next(iter(options.styles), "_".join(parts)) for _, _, parts in files]
-    named = {(split, style): file for (file, split, _), style in zip(files, styles, strict=True)}
-    for (file, split, _), style in zip(files, styles, strict=True):
-        labels = named.get((split, "labels")) or named.get((split, "label"))
-        if (
-            kind_of(file) in TABLE_KINDS
-            or not style
-            or options.columns
-            or _has_labels(file, options)
-        ):
-            layout.sources += _table(file, options, split, style, files, layout)
+    entries = [_Entry(f, split, style) for (f, split, _), style in zip(files, styles, strict=True)]
+    read: dict[_Entry, CorpusFile] = {}
+    for entry in sorted(entries, key=lambda entry: entry.split != "train"):
+        file, split, style = entry
+        beside = {e.style: e.file for e in entries if e.split == split}
+        labels = beside.get("labels") or beside.get("label")
+        sides = [label_of(side) for side in options.pair_columns]
+        if kind_of(file) not in TABLE_KINDS and sides and {*sides} <= {*beside}:
+            if style == sides[0]:
+                table = side_by_side({side: options.text_file(beside[side]) for side in sides})
+                read[entry] = from_pairs(table, options, split)
+            layout.ignored += [] if style in sides else [file.name]
+        elif not style or _is_table(file, options):
+            table = options.open(file, labelled=True)
+            train = next((read[each].used for each in read if each.split == "train"), frozenset())
+            if (
+                split != "train"
+                and table.header
+                and train & {*table.columns}
+                and train - {*table.columns}
+            ):
+                layout.ignored.append(file.name)  # a competition's test file lacks the labels
+            else:
+                read[entry] = _read(table, options, split, style)
         elif not labels:
-            layout.sources.append(sources.line_source(file, options, style, split))
+            read[entry] = from_lines(options.text_file(file), style, split)
         elif file != labels:
-            layout.sources.append(sources.labelled_source(file, labels, options, split))
+            table = side_by_side(
+                {"text": options.text_file(file), "label": options.text_file(labels)}
+            )
+            read[entry] = from_table(table, options, split)
+    layout.sources += [read[entry] for entry in entries if entry in read]
     return layout
 
 
-def read_table(file: Location, options: Options) -> Layout:
-    is_table = kind_of(file) in TABLE_KINDS or options.columns
-    if options.one_style and not (is_table or _has_labels(file, options)):
-        return Layout([sources.line_source(file, options, _lone_style(file, options), "")])
-    table = options.open(file, labelled=True)
+def read_file(file: Location, options: Options) -> Layout:
+    if options.one_style and not _is_table(file, options):
+        return Layout([from_lines(options.text_file(file), _lone_style(file, options), "")])
     try:
-        read = pair_source if holds_pairs(table, options) else table_source
-        return Layout([read(table, options, "")])
+        return Layout([_read(options.open(file, labelled=True), options, "", "")])
     except NoStyleColumn:
         if not options.one_style:
             raise
-        table = options.open(file, labelled=False)
-        return Layout([table_source(table, options, "", _lone_style(file, options))])
+    table = options.open(file, labelled=False)
+    return Layout([from_table(table, options, "", _lone_style(file, options))])
+
+
+def _is_table(file: Location, options: Options) -> bool:
+    return bool(
+        kind_of(file) in TABLE_KINDS or options.columns or has_labels(options.text_file(file))
+    )
+
+
+def _read(table: Table, options: Options, split: str, style: str) -> CorpusFile:
+    """`style` is what the file's name says. It counts only if no column holds the style."""
+    try:
+        return (from_pairs if holds_pairs(table, options) else from_table)(table, options, split)
+    except NoStyleColumn:
+        if not style:
+            raise
+    return from_table(options.open(table.file, labelled=False), options, split, style)
 
 
 def _lone_style(file: Location, options: Options) -> str:
@@ -91,35 +125,25 @@ def _lone_style(file: Location, options: Options) -> str:
     return next(iter(options.styles), own)
 
 
-def _table(
-    file: Location,
-    options: Options,
-    split: str,
-    style: str,
-    files: list[tuple[Location, str, list[str]]],
-    layout: Layout,
-) -> list[Source]:
-    table = options.open(file, labelled=True)
-    if holds_pairs(table, options):
-        return [pair_source(table, options, split)]
-    train = next((each for each, its_split, _ in files if its_split == "train"), None)
-    if train and split != "train" and kind_of(train) in TABLE_KINDS and table.header:
-        whole = options.open(train, labelled=True)  # a competition's test file lacks a column
-        if {*table.columns} < {*whole.columns} and table_source(whole, options, "").used - {
-            *table.columns
-        }:
-            layout.ignored.append(file.name)
-            return []
-    try:
-        return [table_source(table, options, split)]
-    except NoStyleColumn:
-        if not style:
-            raise
-        return [table_source(options.open(file, labelled=False), options, split, style)]
+def _documents(folder: Location) -> list[Location]:
+    """A folder's data files, if they are all .txt files whose names state no split."""
+    files = [file for file in folder.children() if not _NOT_DATA.fullmatch(file.name)]
+    return files if all(kind_of(f) == "txt" and not _parse(f.name, "")[0] for f in files) else []
+
+
+def _has_documents(folder: Location) -> bool:
+    """Whether some style's folder, here or in a split's folder, has a file for each text."""
+    return any(
+        _has_documents(child)
+        if child.name.lower() in SPLIT_NAMES
+        else len(_documents(child)) > _FEW_FILES
+        for child in folder.children()
+        if child.is_folder()
+    )
 
 
 def _listing(
-    folder: Location, options: Options, layout: Layout, prefix: str = ""
+    folder: Location, options: Options, layout: Layout, by_file: bool, prefix: str = ""
 ) -> list[tuple[str, Location]]:
     """The data files, each named by its path with dots. The rest goes straight into `layout`."""
     found, inner = [], []
@@ -127,35 +151,30 @@ def _listing(
     for child in children:
         name = prefix + child.name
         if child.is_folder() and child.name.lower() in SPLIT_NAMES:
-            found += _listing(child, options, layout, f"{name}.")
+            found += _listing(child, options, layout, by_file, f"{name}.")
         elif child.is_folder():
             inner.append(child)
         elif reference := _REFERENCE.fullmatch(name):
             layout.references.setdefault(label_of(reference[1] or reference[2]), []).append(child)
-        elif _NOT_DATA.fullmatch(child.name) or re.search(r"\.ref\d+$", name):
+        elif _NOT_DATA.fullmatch(child.name) or re.search(r"\.ref\d+(\.txt)?$", name):
             layout.ignored.append(name)
         else:
             found.append((name, child))
-    texts = {c: [f for f in c.children() if not _NOT_DATA.fullmatch(f.name)] for c in inner}
-    by_file = [
-        c for c in inner if len(texts[c]) > _FEW_FILES and {*map(kind_of, texts[c])} == {"txt"}
-    ]
-    if len(by_file) > 1 and (prefix or not found):
-        split = _parse(prefix, "")[0]
-        layout.sources += [
-            sources.document_source(texts[c], options, c.name, split) for c in by_file
-        ]
+    texts = {child.name: files for child in inner if by_file and (files := _documents(child))}
+    split = _parse(prefix, "")[0]
+    if len(texts) >= (1 if split else 2) and (prefix or not found):
+        layout.sources += [from_documents(texts[style], options, style, split) for style in texts]
+        layout.ignored += [prefix + child.name for child in inner if child.name not in texts]
         layout.ignored += [name for name, _ in found]
         return []
     if found or layout.sources:
         layout.ignored += [prefix + child.name for child in inner]
         return found
     inner = [child for child in inner if child.name == "data"] or inner
-    return [
-        e
-        for c in inner
-        for e in _listing(c, options, layout, prefix + f"{c.name}." * (len(inner) > 1))
-    ]
+    for child in inner:
+        named = prefix + (f"{child.name}." if len(inner) > 1 else "")
+        found += _listing(child, options, layout, _has_documents(child), named)
+    return found
 
 
 def _parse(name: str, kind: str) -> tuple[str, list[str]]:
@@ -176,10 +195,3 @@ def _styles(names: list[list[str]]) -> list[str]:
         shared.remove(names[styles.index("")][-1])
         return ["-".join(part for part in parts if part not in shared) for parts in names]
     return styles
-
-
-def _has_labels(file: Location, options: Options) -> bool:
-    """Whether a text file's lines start or end with one of a few labels."""
-    lines = itertools.islice(filter(str.strip, TextFile(file, options.format.encoding)), 2000)
-    labels = [match and match[match.lastindex or 0] for match in map(_EDGE_LABEL.search, lines)]
-    return labels.count(None) <= len(labels) / 20 and 1 < len({*labels}) <= min(12, len(labels) / 2)

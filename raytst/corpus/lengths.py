@@ -16,7 +16,7 @@ _LEAST_TOKENS, _MOST_TOKENS = 32, 256
 
 
 def implied_by(corpus: Corpus) -> dict[str, Any]:
-    """Settings that the user's own win over."""
+    """Default settings that suit the corpus. The user's own settings override them."""
     if corpus.joins_columns:  # they have their style as a whole, so they are rewritten as a whole
         return {"split_sentences": False, "max_tokens": 128}
     if not corpus.paired:

@@ -1,157 +1,137 @@
 """A table of pairs, in either of its shapes. Each pair gives two rows, one for each side."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from raytst.corpus.columns import SPLIT_NAMES, Columns, label_of
-from raytst.corpus.sources import Options, Row, Source, describe, text_cells
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raytst.corpus.columns import Columns, label_of
+from raytst.corpus.sources import (
+    CorpusFile,
+    Options,
+    Row,
+    data_cells,
+    describe,
+    split_and_context,
+    text_of,
+)
 from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.table import Table
-from raytst.tables.writing import inert
+from raytst.tables.table import NumberedRows, Table, cell_text
 from raytst.text.tokens import tokenize
 
 MOST_TOKENS = 256  # on one side of a pair
 UNNAMED = "source"  # the style of sources, where the table does not tell it
 ENGLISH = Path(__file__).parents[1] / "english" / "corpus"
 _SHAPE = ("source", "rewrite", "to")
-_YES = frozenset({"yes", "y", "x", "1", "true", "ok", "approved", "✓", "✔"})
-_NO = frozenset({"no", "n", "0", "false", "rejected"})
-
-Pair = tuple[Row, Row]
-Reader = Callable[[int, list[str]], Pair | str]  # from a line's cells, or why it is skipped
+_OPTIONAL = ("from", "approved", "correction", "rejected")
+_YES = {"yes", "y", "x", "1", "true", "ok", "approved", "✓", "✔"}
+_NO = {"no", "n", "0", "false", "rejected"}
 
 
 def holds_pairs(table: Table, options: Options) -> bool:
     if options.text_column or options.style_column:
         return False
-    return bool(options.pairs) or {*_SHAPE} <= {name.strip().lower() for name in table.columns}
+    return bool(options.pairs) or {*_SHAPE} <= {*Columns(table).names}
 
 
-def english_source(options: Options) -> Source:
+def english(options: Options) -> CorpusFile:
     """The package's own pairs. Its files are tab-separated, and their quotes are literal."""
-    columns = [*_SHAPE, "domain"]
 
-    def rows() -> Iterator[tuple[int, list[Any]]]:
+    def rows() -> NumberedRows:
         for file in sorted(ENGLISH.glob("*.tsv")):
             lines = file.read_text("utf-8").removesuffix("\n").split("\n")
             yield from enumerate((line.split("\t") for line in lines[1:]), 2)
 
-    table = Table(Location.of(ENGLISH), "model-written", columns, rows)
-    return pair_source(table, options, "", keep_equal=True)
+    table = Table(Location.of(ENGLISH), "model-written", [*_SHAPE, "domain"], rows)
+    return from_pairs(table, options, "", keep_equal=True)
 
 
-def pair_source(table: Table, options: Options, split: str, keep_equal: bool = False) -> Source:
-    if options.styles:
-        raise UserError(f"{table.file}: holds pairs, which take no --style. Choose with --to.")
+def from_pairs(table: Table, options: Options, split: str, keep_equal: bool = False) -> CorpusFile:
+    """The table has a column for each style, or the columns `source`, `rewrite` and `to`."""
     columns = Columns(table)
-    used = [columns.named(name) for name in options.pairs or _SHAPE]
+    used = [columns.named(name) for name in options.pair_columns or _SHAPE]
     if len({*used}) < len(used):
         raise UserError(f"{table.file}: --pairs names one column twice. Name two.")
-    read = _by_style(table, used) if options.pairs else _by_target(table, columns, used)
-    context = columns.named(options.context_column) if options.context_column else None
-    header = [name.strip().lower() for name in table.columns]
-    rejected = header.index("rejected") if "rejected" in header else None
-    rejected = None if rejected in used else rejected
-    approved = header.index("approved") if "approved" in header and not options.pairs else None
+    if options.styles and not options.pairs:
+        raise UserError(f"{table.file}: names its styles in the column `to`. Leave out --style.")
+    styles = _styles_of_columns(columns, used, options) if options.pairs else []
+    optional = [name for name in (["rejected"] if styles else _OPTIONAL) if name in columns.names]
+    places = {name: columns.named(name) for name in optional if columns.named(name) not in used}
+    places |= zip(_SHAPE, used, strict=False)
+    placed = split_and_context(columns, options, split)
+
+    def pair(line: int, cells: list[Any]) -> list[Row | str]:
+        given = defaultdict(str, {n: text_of(table, line, cells, c) for n, c in places.items()})
+        place, (its_split, context) = f"{table.file}, line {line}", placed(line, cells)
+        source, rewrite = given["source"], given["correction"] or given["rewrite"]
+        verdict = (
+            given["correction"] or "approved" not in places or approval(given["approved"], place)
+        )
+        if not verdict:
+            return ["not reviewed" if verdict is None else "not approved, and not corrected"]
+        style, to = styles or (label_of(given["from"]) or UNNAMED, label_of(given["to"]))
+        if not to:
+            return ["no style"]
+        if style == to:
+            raise UserError(
+                f"{place}: rewrites {to!r} into itself. Name the source's style in `from`."
+            )
+        if not (source and rewrite):
+            return ["an empty side"]
+        # A given dev or test split keeps its equal pairs, so that scores compare with others'.
+        keep = keep_equal or its_split in ("dev", "test") or label_of(given["approved"]) in _YES
+        if source.split() == rewrite.split() and not keep:
+            return ["equal sides"]
+        if any(len(side) > MOST_TOKENS < len(tokenize(side)) for side in (source, rewrite)):
+            return [f"a side of over {MOST_TOKENS} tokens"]
+        return [
+            Row(source, style, its_split, context, rewrite, to, given["rejected"]),
+            Row(rewrite, to, its_split, context, source, style if styles else ""),
+        ]
 
     def rows() -> Iterator[Row | str]:
         yield from ["title above the header"] * table.title_rows
         for line, raw in table.rows():
-            cells = cells_of(table, line, raw)
-            if isinstance(cells, str):
-                yield cells
-                continue
-            stated = (
-                "" if columns.split is None else SPLIT_NAMES.get(label_of(cells[columns.split]))
-            )
-            place, beside = split or stated or "", "" if context is None else cells[context]
-            keep = keep_equal or (approved is not None and label_of(cells[approved]) in _YES)
-            if isinstance(pair := read(line, cells), str):
-                yield pair
-            elif fault := _fault(pair[0].text, pair[1].text, keep or place in ("dev", "test")):
-                yield fault
-            else:
-                worse = "" if rejected is None else cells[rejected]
-                yield pair[0]._replace(split=place, context=beside, rejected=worse)
-                yield pair[1]._replace(split=place, context=beside)
+            cells = data_cells(table, raw)
+            yield from [cells] if isinstance(cells, str) else pair(line, cells)
 
-    names = [table.columns[column] for column in used]
-    facts = [f"pairs in {names[0]!r} and {names[1]!r}"]
-    facts += [] if context is None else [f"context in {table.columns[context]!r}"]
-    return Source(table.file, describe(table, facts), rows, used=frozenset(names), paired=True)
+    facts = [f"pairs in {table.columns[used[0]]!r} and {table.columns[used[1]]!r}"]
+    return CorpusFile(table.file, describe(table, options, facts), [rows], paired=True)
 
 
-def cells_of(table: Table, line: int, raw: list[Any]) -> list[str] | str:
-    """Either side may hold a stray delimiter, so extra cells cannot be put back."""
-    width = len(table.columns)
-    cells = text_cells(table, line, raw + [None] * (width - len(raw)))
-    if table.kind == "delimited":  # raytst's own tables guard a formula with an apostrophe
-        cells = [cell[1:] if inert(cell[1:]) == cell != "" else cell for cell in cells]
-    if any(cells[width:]):
-        return "more cells than columns"
-    if not any(cells):
-        return "empty row"
-    return "repeated header" if cells[:width] == table.columns else cells
-
-
-def _fault(source: str, rewrite: str, keep_equal: bool) -> str | None:
-    """A given dev or test split keeps its equal pairs, so that scores compare with others'."""
-    if not (source and rewrite):
-        return "an empty side"
-    if source.split() == rewrite.split() and not keep_equal:
-        return "equal sides"
-    if any(len(side) > MOST_TOKENS < len(tokenize(side)) for side in (source, rewrite)):
-        return f"a side of over {MOST_TOKENS} tokens"
-    return None
-
-
-def _by_style(table: Table, used: list[int]) -> Reader:
-    """One column for each style, so each side is a rewrite of the other."""
-    first, second = (label_of(table.columns[column]) for column in used)
-
-    def read(line: int, cells: list[str]) -> Pair:
-        a, b = (cells[column] for column in used)
-        return Row(a, first, rewrite=b, to=second), Row(b, second, rewrite=a, to=first)
-
-    return read
-
-
-def _by_target(table: Table, columns: Columns, used: list[int]) -> Reader:
-    """`source`, `rewrite` and `to`, and perhaps `from`, `approved` and `correction`."""
-    names = [name.strip().lower() for name in table.columns]
-    optional = {n: columns.named(n) for n in ("from", "approved", "correction") if n in names}
-    opposites = _opposites(table, used[0], used[2])
-
-    def read(line: int, cells: list[str]) -> Pair | str:
-        source, rewrite, to = (cells[column] for column in used)
-        given = {name: cells[column] for name, column in optional.items()}
-        if given.get("correction"):
-            rewrite = given["correction"]
-        elif "approved" in given:
-            verdict = approval(given["approved"], f"{table.file}, line {line}")
-            if not verdict:
-                return "not reviewed" if verdict is None else "not approved, and not corrected"
-        if not (target := label_of(to)):
-            return "no style"
-        style = label_of(given.get("from")) or opposites.get(target, UNNAMED)
-        if style == target:
+def _styles_of_columns(columns: Columns, used: list[int], options: Options) -> list[str]:
+    """Each is named after its header, unless --pairs or --style gives it a name."""
+    table = columns.table
+    styles = {column: label_of(table.columns[column]) for column in used}
+    renames = [side.split("=", 1) for side in options.pairs if "=" in side.rstrip("=")]
+    for style, header in renames + [[s, h] for s in options.styles for h in options.styles[s]]:
+        if (column := columns.named(header.strip())) not in used:
+            raise UserError(f"{table.file}: --style names {header!r}, which is not in --pairs.")
+        styles[column] = label_of(style)
+    if len({*styles.values()}) < 2:
+        raise UserError(f"{table.file}: both columns of --pairs have one style. Name two.")
+    for name in {"instruction", "system"} & {*columns.names} - {options.context_column}:
+        column = columns.named(name)
+        asked = {cell_text(cell) for row in table.sample for cell in row[column : column + 1]}
+        if len(asked - {""}) > 1 and column not in used:
             raise UserError(
-                f"{table.file}, line {line}: rewrites {style!r} into itself. Name the source's "
-                "style in a column `from`."
+                f"{table.file}: the column {name!r} asks for different rewrites, which would be "
+                "learnt as one. Save the table with the columns source, rewrite and to, or remove "
+                "that column."
             )
-        return Row(source, style, rewrite=rewrite, to=target), Row(rewrite, target, rewrite=source)
-
-    return read
+    return list(styles.values())
 
 
-def _opposites(table: Table, source: int, to: int) -> dict[str, str]:
+def opposite_styles(tables: Iterable[pa.Table]) -> dict[str, str]:
     """Two targets are each other's source style, unless they share sources."""
-    sources: dict[str, set[int]] = {}
-    for _, cells in table.rows():
-        if len(cells) > max(source, to) and cells != table.columns and label_of(cells[to]):
-            sources.setdefault(label_of(cells[to]), set()).add(hash(str(cells[source])))
+    sources: dict[str, set[int]] = defaultdict(set)
+    for table in tables:
+        for row in table.filter(pc.field("style") == UNNAMED).select(["to", "key"]).to_pylist():
+            sources[row["to"]].add(row["key"])
     if len(sources) != 2:
         return {}
     (first, ours), (second, theirs) = sources.items()

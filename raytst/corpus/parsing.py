@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raytst.corpus.sources import Row, Source
+from raytst.corpus.sources import CorpusFile, Row, RowReader
 from raytst.corpus.splits import text_key
 from raytst.errors import UserError
 from raytst.storage import Location
@@ -19,13 +19,13 @@ SCHEMA = pa.schema(
     dict.fromkeys(Row._fields, pa.string())
     | {"key": pa.uint64()}  # of the text
     | {"whole_key": pa.uint64()}  # of the text, with its context and its rewrite
-    | {"skipped": pa.string()}  # the reason, for a row that is
+    | {"skipped": pa.string()}  # why the row is skipped, if it is
 )
 
 
 class Part(NamedTuple):
     file: Location
-    rows: Callable[[], Iterator[Row | str]]
+    rows: RowReader
 
     def tables(self) -> Iterator[pa.Table]:
         rows = self.rows()
@@ -33,16 +33,16 @@ class Part(NamedTuple):
             yield as_table(batch)
 
 
-Parsed = Iterator[tuple[Part, pa.Table]]  # in the files' order
+Parsed = Iterator[pa.Table]  # in the files' order
 Parser = Callable[[Sequence[Part]], Parsed]
 
 
-def parts_of(sources: Iterable[Source]) -> list[Part]:
-    return [Part(each.file, rows) for each in sources for rows in each.parts or [each.rows]]
+def parts_of(files: Iterable[CorpusFile]) -> list[Part]:
+    return [Part(each.file, rows) for each in files for rows in each.parts]
 
 
 def in_turn(parts: Sequence[Part]) -> Parsed:
-    return ((part, table) for part in parts for table in part.tables())
+    return (table for part in parts for table in part.tables())
 
 
 def size_of(file: Location) -> int | None:
@@ -52,10 +52,13 @@ def size_of(file: Location) -> int | None:
 def numbered(
     numbers: pa.Table, parts: Sequence[Part], sizes: Mapping[Location, int | None]
 ) -> Iterator[pa.Table]:
-    """A worker's share. A row with no text says from which table on the driver must read a part."""
+    """On a worker, parse the parts with these numbers.
+
+    If a part cannot be read there, a last row with no text counts the tables that were done.
+    """
     for number in numbers["id"].to_pylist():
         part, done = parts[number], 0
-        with contextlib.suppress(UserError, OSError):  # the driver meets it, in the files' order
+        with contextlib.suppress(UserError, OSError):  # the driver will read it, and raise
             if size_of(part.file) == sizes[part.file]:
                 for table in part.tables():
                     yield _of_part(number, table)
@@ -69,11 +72,11 @@ def _of_part(number: int, table: pa.Table) -> pa.Table:
 
 
 def gathered(tables: Iterable[pa.Table], parts: Sequence[Part]) -> Parsed:
-    """What `numbered` made, and what it left to the driver."""
+    """On the driver, yield the tables of `numbered`, and parse whatever the workers could not."""
     for table in tables:
         for number in table["part"].unique().to_pylist():
             own = table.filter(pc.field("part") == number).drop_columns("part")
-            yield parts[number], own.drop_null()
+            yield own.drop_null()
             if own["text"].null_count:
                 yield from itertools.islice(in_turn([parts[number]]), own["key"][-1].as_py(), None)
 
@@ -90,7 +93,7 @@ def as_table(given: Sequence[Row | str]) -> pa.Table:
 
 
 def cells_in(table: pa.Table) -> Iterator[tuple[str, ...]]:
-    """Those of each Row."""
+    """The fields of each Row."""
     return zip(*(table[name].to_numpy().tolist() for name in Row._fields), strict=True)
 
 

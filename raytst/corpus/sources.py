@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from raytst.corpus.columns import SPLIT_NAMES, STYLE_NAMES, TEXT_NAMES, Columns, label_of
 from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.lines import MAX_LINE, TextFile, too_long
+from raytst.tables.lines import TextFile
 from raytst.tables.reading import Format, open_table
-from raytst.tables.table import Rows, Table, cell_text
+from raytst.tables.table import NumberedRows, Table, cell_text
 
+_TOTALS = ("total", "totals", "grand total", "sum")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -26,7 +27,7 @@ class Options:
     context_column: str | None = None
     styles: Mapping[str, Sequence[str]] = field(default_factory=dict)  # name: labels
     format: Format = Format()
-    pairs: Sequence[str] = ()  # two columns, each named after its style
+    pairs: Sequence[str] = ()  # two columns, each as HEADER or STYLE=HEADER
     to: Sequence[str] = ()  # the only styles to learn to write
     one_style: bool = False  # texts without labels may be examples of a single style
 
@@ -37,9 +38,16 @@ class Options:
             raise UserError("--pairs names the texts' columns. Leave out the other column flags.")
 
     @property
+    def pair_columns(self) -> list[str]:
+        return [side.partition("=")[2].strip() or side for side in self.pairs]
+
+    @property
     def columns(self) -> list[str]:
-        names = (self.text_column, self.style_column, self.context_column, *self.pairs)
+        names = (self.text_column, self.style_column, self.context_column, *self.pair_columns)
         return [part for name in names if name for part in (name, *name.split("+"))]
+
+    def text_file(self, file: Location) -> TextFile:
+        return TextFile(file, self.format.encoding)
 
     def open(self, file: Location, labelled: bool) -> Table:
         names = {*TEXT_NAMES, *STYLE_NAMES, *(n.lower() for n in self.columns if not n.isdigit())}
@@ -57,56 +65,42 @@ class Row(NamedTuple):
     rejected: str = ""  # a worse rewrite than `rewrite`, for preference training
 
 
-@dataclass(frozen=True)
-class Source:
-    """`rows` yields a Row for each row, or the reason why it is skipped."""
+RowReader = Callable[[], Iterator[Row | str]]  # yields each Row, or the reason why it is skipped
 
+
+@dataclass(frozen=True)
+class CorpusFile:
     file: Location
     description: str
-    rows: Callable[[], Iterator[Row | str]]
+    parts: Sequence[RowReader]  # which can be read in parallel; most files have only one
     joins_columns: bool = False
     used: frozenset[str] = frozenset()  # the names of a table's text and style columns
     paired: bool = False
-    parts: Sequence[Callable[[], Iterator[Row | str]]] = ()  # of `rows`, if it has several
 
 
-def line_source(file: Location, options: Options, style: str, split: str) -> Source:
-    text, label = TextFile(file, options.format.encoding), label_of(style)
+def from_lines(text: TextFile, style: str, split: str) -> CorpusFile:
+    label = label_of(style)
 
     def rows() -> Iterator[Row | str]:
         return (Row(line.strip(), label, split) if line.strip() else "empty row" for line in text)
 
-    return Source(file, f"{text.encoding}, one text a line, style {label!r}", rows)
+    return CorpusFile(text.file, f"{text.encoding}, one text a line, style {label!r}", [rows])
 
 
-def labelled_source(file: Location, labels: Location, options: Options, split: str) -> Source:
-    """Line n of `labels` is the label of line n of `file`."""
-    texts, names = (TextFile(each, options.format.encoding) for each in (file, labels))
-
-    def rows() -> Iterator[Row | str]:
-        for number, (text, label) in enumerate(itertools.zip_longest(texts, names), 1):
-            if None in (text, label) and (text or label).strip():
-                raise UserError(f"{file}, line {number}: it and {labels.name} differ in length.")
-            yield Row(text.strip(), label_of(label), split) if text and text.strip() else "no text"
-
-    return Source(file, f"{texts.encoding}, one text a line, labels in {labels.name}", rows)
-
-
-def document_source(files: list[Location], options: Options, style: str, split: str) -> Source:
+def from_documents(files: list[Location], options: Options, style: str, split: str) -> CorpusFile:
     def rows() -> Iterator[Row | str]:
         for file in files:
-            text = "".join(TextFile(file, options.format.encoding)).strip().replace("\r\n", "\n")
+            text = "".join(options.text_file(file)).strip().replace("\r\n", "\n")
             yield Row(text, label_of(style), split) if text else "no text"
 
-    return Source(files[0].parent, f"one text a file, style {style!r}", rows)
+    return CorpusFile(files[0].parent, f"one text a file, style {style!r}", [rows])
 
 
-def table_source(table: Table, options: Options, split: str, style: str = "") -> Source:
+def from_table(table: Table, options: Options, split: str, style: str = "") -> CorpusFile:
     """With `style`, every row has that style, and no column is needed for it."""
     file, columns = table.file, Columns(table)
     given = [columns.named(name) for name in (options.context_column, options.style_column) if name]
     texts = columns.text(options.text_column, given, labelled=not style)
-    context = given[0] if options.context_column else None
     label = None if style else columns.style(options.style_column, texts + given)
     if label in texts:
         raise UserError(f"{file}: the text and the style need different columns. Check the flags.")
@@ -115,69 +109,83 @@ def table_source(table: Table, options: Options, split: str, style: str = "") ->
     by_number = any(str(v).strip().isdigit() for values in options.styles.values() for v in values)
     names = {str(i): label_of(n) for i, n in enumerate(classes) if not by_number}
     names |= {"-1": ""} if classes else {}
-    subtitles = 0 if label is None else _second_headers(table, label)
-    split_column, width = columns.split, len(table.columns)
+    questions = 0 if label is None else _second_headers(table, label)
+    placed = split_and_context(columns, options, split)
 
-    def rows(read: Rows = table.rows) -> Iterator[Row | str]:
-        yield from ["title above the header"] * table.title_rows + ["second header"] * subtitles
-        for line, raw in itertools.islice(read(), subtitles, None):
-            if (values := raw if len(raw) == width else table.fitted(raw, texts[0])) is None:
-                yield "more cells than columns"
+    def rows(read: Callable[[], NumberedRows]) -> Iterator[Row | str]:
+        yield from ["title above the header"] * table.title_rows + ["second header"] * questions
+        seen = set()
+        for line, raw in itertools.islice(read(), questions, None):
+            if isinstance(cells := data_cells(table, raw, texts[0]), str):
+                yield cells
                 continue
-            cells = text_cells(table, line, values)
-            text = " ".join([cells[c] for c in texts]).strip() if texts[1:] else cells[texts[0]]
-            if len(text) > MAX_LINE:
-                raise too_long(f"{file}, line {line}")
-            value = style if label is None else values[label]
+            text = " ".join([text_of(table, line, cells, column) for column in texts]).strip()
+            value = style if label is None else cells[label]
             if not text:
-                yield "no text" if any(cells) else "empty row"
-            elif cells == table.columns:
-                yield "repeated header"
+                yield "no text"
             elif isinstance(value, list) and len(value) != 1:
                 yield "several labels" if value else "no style"
+            elif (
+                (name := label_of(value)) not in seen and name.isdigit() and text.lower() in _TOTALS
+            ):
+                yield "a spreadsheet's total"
             else:
-                name = label_of(value)
-                stated = (
-                    "" if split_column is None else SPLIT_NAMES.get(label_of(cells[split_column]))
-                )
-                beside = "" if context is None else cells[context]
-                yield Row(text, names.get(name, name), split or stated or "", beside)
+                seen.add(name)
+                yield Row(text, names.get(name, name), *placed(line, cells))
 
-    facts = [
-        f"text in {' + '.join(repr(table.columns[column]) for column in texts)}",
-        f"style {style!r}" if label is None else f"style in {table.columns[label]!r}",
-        "" if context is None else f"context in {table.columns[context]!r}",
-    ]
+    facts = [f"text in {' + '.join(repr(table.columns[column]) for column in texts)}"]
+    facts += [f"style {style!r}" if label is None else f"style in {table.columns[label]!r}"]
     used = frozenset(table.columns[c] for c in (*texts, label) if c is not None and table.header)
-    parts = [partial(rows, part) for part in table.parts]
-    return Source(file, describe(table, facts), rows, len(texts) > 1, used, parts=parts)
+    parts = [partial(rows, part) for part in table.parts or [table.rows]]
+    return CorpusFile(file, describe(table, options, facts), parts, len(texts) > 1, used)
 
 
-def text_cells(table: Table, line: int, values: list[Any]) -> list[str]:
-    cells = [cell_text(cell).replace("\r\n", "\n").strip() for cell in values]
-    if table.kind == "jsonl" and _SURROGATE.search("".join(cells)):
+def split_and_context(
+    columns: Columns, options: Options, split: str
+) -> Callable[[int, list[Any]], tuple[str, str]]:
+    """A function that gives the split and the context of a row."""
+    stated = None if split else columns.split()
+    context = columns.named(options.context_column) if options.context_column else None
+    return lambda line, cells: (
+        split if stated is None else SPLIT_NAMES.get(label_of(cells[stated]), ""),
+        "" if context is None else text_of(columns.table, line, cells, context),
+    )
+
+
+def data_cells(table: Table, raw: list[Any], text: int | None = None) -> list[Any] | str:
+    """One cell for each column, or the reason why the row is no data."""
+    if (cells := table.fitted(raw, text)) is None:
+        return "more cells than columns"
+    if not any(cell_text(cell).strip() for cell in cells):
+        return "empty row"
+    is_header = all(
+        cell_text(c).strip() == name for c, name in zip(cells, table.columns, strict=True)
+    )
+    return "repeated header" if is_header else cells
+
+
+def text_of(table: Table, line: int, cells: list[Any], column: int) -> str:
+    text = table.text(line, cells, column).replace("\r\n", "\n").strip()
+    if table.kind == "jsonl" and _SURROGATE.search(text):
         raise UserError(f"{table.file}, line {line}: has half of a \\u pair. Mend or remove it.")
-    return cells
+    return text
 
 
-def describe(table: Table, facts: list[str]) -> str:
+def describe(table: Table, options: Options, facts: list[str]) -> str:
     kind = f"separated by {table.delimiter!r}" if table.delimiter else table.kind
+    context = options.context_column and f"context in {options.context_column!r}"
     header = "" if table.header else "no header"
-    return ", ".join(filter(None, [kind, table.encoding, header, *facts]))
+    return ", ".join(filter(None, [kind, table.sheet, table.encoding, header, *facts, context]))
 
 
 def _second_headers(table: Table, label: int) -> int:
-    """A survey's export has a row or two of questions, whose "labels" are the wordiest."""
-    if table.kind not in ("delimited", "xlsx") or not table.header:
+    """A survey's export has a row or two of questions, whose "labels" have the most words."""
+    labels = [label_of(cells[label : label + 1]) for cells in table.head]
+    rest = labels[2:] if table.header_line else []
+    if len(rest) < 8 or len(set(rest)) > len(rest) / 2:
         return 0
-    labels = [
-        label_of(cells[label : label + 1]) for _, cells in itertools.islice(table.rows(), 500)
-    ]
-    if len(rest := labels[2:]) < 8 or len(set(rest)) > len(rest) / 2:
-        return 0
-    numbers = not any(map(str.isalpha, "".join(rest)))
-    most = 0 if numbers else max(len(each.split()) for each in rest)
-    is_header = [
-        len(x) > 3 and x not in rest and len(re.findall(r"[^\W\d]+", x)) > most for x in labels
-    ]
-    return is_header[0] + (is_header[0] and is_header[1])
+    most = max(len(x.split()) for x in rest) if any(map(str.isalpha, "".join(rest))) else 0
+    first, second = (
+        len(x) > 3 and x not in rest and len(re.findall(r"[^\W\d]+", x)) > most for x in labels[:2]
+    )
+    return first + (first and second)

@@ -20,7 +20,7 @@ def text_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(plain, digest_size=8, key=b"raytst").digest(), "big")
 
 
-def hold_out(tables: Iterable[pa.Table]) -> dict[int, str]:
+def hold_out(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, str]:
     """The split of each held-out text, by its key. Each style gives its smallest keys."""
     smallest: dict[str, np.ndarray] = {}
     for table in map(_unsplit, tables):
@@ -28,7 +28,6 @@ def hold_out(tables: Iterable[pa.Table]) -> dict[int, str]:
             keys = table["key"].filter(pc.equal(table["style"], style)).to_numpy()
             smallest[style] = np.union1d(smallest.get(style, keys), keys)[: round(MOST / SHARE)]
 
-    splits = _missing(tables)
     held: dict[int, str] = {}
     for keys in sorted(each.tolist() for each in smallest.values()):  # not by name: it may change
         size = max(1, round(SHARE * len(keys))) if len(keys) > len(splits) else 0
@@ -38,10 +37,9 @@ def hold_out(tables: Iterable[pa.Table]) -> dict[int, str]:
     return held
 
 
-def hold_out_pairs(tables: Iterable[pa.Table]) -> dict[int, str]:
+def hold_out_pairs(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, str]:
     """As `hold_out`, but texts that any chain of pairs links go to one split together."""
     parents: dict[int, int] = {}
-    splits = _missing(tables)
 
     def root(key: int) -> int:
         while parents.setdefault(key, key) != key:
@@ -67,6 +65,6 @@ def _unsplit(table: pa.Table) -> pa.Table:
     return table.filter(~pc.field("split").isin(HELD_OUT))
 
 
-def _missing(tables: Iterable[pa.Table]) -> list[str]:
+def missing_splits(tables: Iterable[pa.Table]) -> list[str]:
     given = {split for table in tables for split in pc.unique(table["split"]).to_pylist()}
     return [split for split in HELD_OUT if split not in given]

@@ -5,13 +5,13 @@ import json
 from collections.abc import Iterator
 
 from raytst.console import note
-from raytst.files.outputs import Lines, Rows, check_output, own_columns, unique_names, write_output
+from raytst.files.outputs import unique_names, write_extended, write_lines
 from raytst.files.ratings import Rated, Sheet
 from raytst.quality.estimate import QUESTIONS
 from raytst.rewriter import Quality, Rewriter
 from raytst.storage import Location
 
-# Bare, `style` and `language` would be taken for columns that many tables have of their own.
+# The prefix keeps `style` and `language` apart from the columns that many tables already have.
 FIGURES = tuple(f"quality_{name}" for name in ("usable", *QUESTIONS))
 _CHUNK = 256  # rows
 
@@ -23,9 +23,9 @@ def figures(quality: Quality | None) -> list[float | None]:
 def write_assessed(
     rewriter: Rewriter, sheet: Sheet, output: Location | None, as_json: bool
 ) -> None:
-    check_output(sheet.file, output, as_json)
     rewriter.assess([], [], sheet.to)  # a missing estimate fails before any row is read
-    total, usable = sum(1 for _ in sheet.rows()), list[float]()
+    total = sum(1 for _ in sheet.rows())  # a bad row fails before any is judged
+    usable: list[float] = []
 
     def assessed() -> Iterator[tuple[Rated, Quality | None]]:
         rows = sheet.rows()
@@ -36,11 +36,11 @@ def write_assessed(
             yield from zip(chunk, found, strict=True)
 
     if as_json:
-        write_output(Lines(json.dumps(q and vars(q)) + "\n" for _, q in assessed()), output)
+        write_lines((json.dumps(q and vars(q)) + "\n" for _, q in assessed()), output)
     else:
-        own = own_columns(sheet.table)
-        rows = ([*row.cells[: len(own)], *figures(quality)] for row, quality in assessed())
-        write_output(Rows(rows, unique_names(own, FIGURES), sheet.table, FIGURES), output)
+        own = sheet.table.own_columns
+        rows = ((row.line, [*row.cells[: len(own)], *figures(q)]) for row, q in assessed())
+        write_extended(sheet.table, rows, unique_names(own, FIGURES), FIGURES, output)
     if usable:
         note(f"An estimated {sum(usable) / len(usable):.0%} of {len(usable):,} rewrites are usable")
     if lacking := total - len(usable):

@@ -12,7 +12,7 @@ from raytst.errors import UserError
 from raytst.storage import Location
 from raytst.tables import lines
 from raytst.tables.binary import unzipped
-from raytst.tables.table import TABLE_KINDS, Table, cell_text, kind_of
+from raytst.tables.table import TABLE_KINDS, Table, kind_of
 
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 1_000_000
@@ -23,6 +23,7 @@ class Record(NamedTuple):
     context: str
     cells: Sequence[Any] = ()  # of its row in a table
     ending: str = "\n"  # of its line in a text file
+    line: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,16 @@ def open_input(
     if options.columns:
         raise UserError("--text-column and --context-column need a table. Give one with --input.")
     if texts:
-        return Input(lambda: (Record(text, context) for text in texts))
+        return Input(lambda: (Record(t, context, line=n) for n, t in enumerate(texts, 1)))
     if file and not file.exists():
         raise UserError(f"{file}: does not exist. Check --input.")
 
     def records() -> Iterator[Record]:
         encoding = options.format.encoding
-        for line in lines.TextFile(inner, encoding) if inner else _standard_input(encoding):
-            yield Record(
-                lines.bare(line), context, ending="\r\n" if line.endswith("\r\n") else "\n"
-            )
+        read = lines.TextFile(inner, encoding) if inner else _standard_input(encoding)
+        for number, line in enumerate(read, 1):
+            ending = "\r\n" if line.endswith("\r\n") else "\n"
+            yield Record(lines.bare(line), context, (), ending, number)
 
     return Input(records, file, interactive=not file and sys.stdin.isatty())
 
@@ -75,8 +76,8 @@ def _standard_input(encoding: str | None) -> Iterator[str]:
     """A stream cannot be read twice, so only what has already arrived is sampled."""
     stream: Any = sys.stdin.buffer
     head = stream.peek() if hasattr(stream, "peek") and not stream.isatty() else b""
-    encoding = encoding or lines.guess_encoding(lines.telling(head))
-    return lines.decoded_lines(stream, encoding, "standard input", head=b"")
+    encoding = encoding or lines.guess_encoding(head)
+    return lines.decoded_lines(stream, encoding, "standard input")
 
 
 def _table(file: Location, options: Options, context: str) -> Input:
@@ -85,7 +86,7 @@ def _table(file: Location, options: Options, context: str) -> Input:
     beside = [columns.named(options.context_column)] if options.context_column else []
     texts = columns.text(options.text_column, beside)
     if table.title_rows:
-        note(f"{file}: {table.title_rows} title rows above the header are left out")
+        note(f"{file}: {table.title_rows} title rows above the header are not rewritten")
 
     def records() -> Iterator[Record]:
         for line, raw in table.rows():
@@ -95,10 +96,8 @@ def _table(file: Location, options: Options, context: str) -> Input:
                     f"{file}, line {line}: has {len(raw)} cells for {len(table.columns)} columns. "
                     "Quote the text that holds the separator, or name that with --separator."
                 )
-            text = " ".join(cell_text(cells[column]) for column in texts)
-            if len(text) > lines.MAX_LINE:
-                raise lines.too_long(f"{file}, line {line}")
-            own = cells[: len(cells) - table.nested]
-            yield Record(text, cell_text(cells[beside[0]]) if beside else context, own)
+            text = " ".join(table.text(line, cells, column) for column in texts)
+            own = table.text(line, cells, beside[0]) if beside else context
+            yield Record(text, own, cells[: len(table.own_columns)], line=line)
 
     return Input(records, file, table)

@@ -1,110 +1,85 @@
 """Where results go: a terminal, a pipe, or a file whose ending chooses the format."""
 
+import contextlib
 import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
 from raytst.console import note, printable
-from raytst.errors import UserError, full_disk_named
+from raytst.errors import full_disk_named
 from raytst.storage import Location
 from raytst.tables import writing
-from raytst.tables.table import TABLE_KINDS, Table, cell_text, kind_of
-
-
-def check_output(source: Location | None, output: Location | None, as_json: bool) -> None:
-    if output is None:
-        return
-    if output.is_folder():
-        raise UserError(f"{output}: is a folder. Give --output the name of a file.")
-    if output == source or _same_file(output, source):
-        raise UserError(
-            f"{output}: is the input, which is never replaced. Choose another --output."
-        )
-    if output.name.lower().endswith((".zip", ".arrow")):
-        raise UserError(f"{output}: raytst does not write that format. Use .gz or .parquet.")
-    if as_json and kind_of(output) in ("csv", "tsv", "tab", "xlsx", "parquet"):
-        raise UserError(f"{output}: --json writes JSON Lines. Name the file .jsonl.")
-
-
-def _same_file(output: Location, source: Location | None) -> bool:
-    try:
-        read = os.stat(source.uri) if source else os.fstat(sys.stdin.fileno())
-        return os.path.samestat(os.stat(output.uri), read) and os.path.isfile(output.uri)
-    except (OSError, ValueError):
-        return False
+from raytst.tables.table import TABLE_KINDS, NumberedRows, Table, cell_text, kind_of
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of an input, with more columns."""
+    """A table to write."""
 
     rows: Iterable[Sequence[Any]]
     columns: list[str]
-    like: Table | None  # the input, whose format and column types are kept
+    like: Table | None = None  # the input, whose format and column types are kept
     numbers: Sequence[str] = ()  # the new columns that hold numbers
     header: bool = True
 
-    def to_file(self, path: Path, kind: str, packed: bool) -> None:
-        if kind == "xlsx":
-            writing.write_sheet(path, self._with_header())
-        elif kind == "parquet":
-            self._parquet(path)
-        else:
-            with writing.text_sink(path, packed) as sink:
-                self.to_stream(sink, kind)
 
-    def to_stream(self, sink: Any, kind: str) -> None:
-        table = self.like
-        if kind in ("jsonl", "ndjson", "json") or (
-            table and table.kind == "jsonl" and kind not in TABLE_KINDS
-        ):
-            writing.write_json_lines(sink, self.columns, self.rows)
-        else:
-            own = table.delimiter if table else ""
-            delimiter = {"tsv": "\t", "tab": "\t", "csv": own.strip("\t@")}.get(kind, own)
-            writing.write_delimited(sink, self._with_header(), delimiter or ",")
+def write_output(table: Rows, output: Location | None) -> None:
+    kind, like = kind_of(output) if output else "", table.like
+    headed = itertools.chain([table.columns] * table.header, table.rows)
+    if output and kind == "xlsx":
+        from raytst.tables.workbook import write_workbook
 
-    def _with_header(self) -> Iterator[Sequence[Any]]:
-        return itertools.chain([self.columns] * self.header, self.rows)
-
-    def _parquet(self, path: Path) -> None:
-        """Parquet keeps its column types. Other tables have none, and give strings."""
-        own = self.like.schema.types if self.like and self.like.schema else []
-        own = own[: len(own_columns(self.like))]
-        new = [pa.float64() if n in self.numbers else pa.string() for n in self.columns[len(own) :]]
-        spelt = [False] * len(own) + [kind == pa.string() for kind in new]
-        rows = (
-            [cell_text(c) if s and c is not None else c for c, s in zip(row, spelt, strict=True)]
-            for row in self.rows
-        )
-        writing.write_parquet(path, pa.schema(zip(self.columns, own + new, strict=True)), rows)
+        with _path_of(output) as path:
+            write_workbook(path, headed)
+    elif output and kind == "parquet":
+        with _path_of(output) as path:
+            _write_parquet(table, path)
+    elif "json" in (kind if kind in TABLE_KINDS or not like else like.kind):
+        with _sink(output) as sink:
+            writing.write_json_lines(sink, table.columns, table.rows)
+    else:
+        own = like.delimiter if like else ""
+        delimiter = {"tsv": "\t", "tab": "\t", "csv": own.strip("\t@")}.get(kind, own)
+        # Excel reads a file as UTF-8 only if it starts with a byte-order mark.
+        marked = like and like.encoding not in ("", "utf-8")
+        with _sink(output, "utf-8-sig" if marked else "utf-8") as sink:
+            writing.write_delimited(sink, headed, delimiter or ",")
 
 
-@dataclass(frozen=True)
-class Lines:
-    lines: Iterable[str]  # each with its ending
+def write_extended(
+    table: Table | None,
+    rows: NumberedRows,
+    columns: list[str],
+    numbers: Sequence[str],
+    output: Location | None,
+) -> None:
+    """Write the rows of an input with more columns. A workbook stays the same workbook."""
+    if table and table.kind == "xlsx":
+        from raytst.tables import workbook
 
-    def to_file(self, path: Path, kind: str, packed: bool) -> None:
-        with writing.text_sink(path, packed) as sink:
-            self.to_stream(sink, kind)
+        if output and kind_of(output) == "xlsx" and (table.header or not numbers):
+            with _path_of(output) as path:
+                return workbook.extend_workbook(path, table, columns, rows)
+        workbook.check_computed(table)
+    header = not table or table.header or bool(numbers)  # figures need their names
+    write_output(Rows((cells for _, cells in rows), columns, table, numbers, header), output)
 
-    def to_stream(self, sink: Any, kind: str) -> None:
-        for line in self.lines:
+
+def write_lines(lines: Iterable[str], output: Location | None) -> None:
+    """Each line comes with its ending."""
+    with _sink(output) as sink:
+        for line in lines:
             sink.write(line)
 
 
-def own_columns(table: Table | None) -> list[str]:
-    return table.columns[: len(table.columns) - table.nested] if table else []
-
-
 def unique_names(names: Sequence[str], fixed: Sequence[str] = ()) -> list[str]:
-    """A name that is taken gets a number. The `fixed` ones come last, and keep theirs."""
+    """A name that is taken gets a number. The `fixed` ones come last, and keep their names."""
     found: list[str] = []
     for name in names:
         options = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
@@ -114,23 +89,38 @@ def unique_names(names: Sequence[str], fixed: Sequence[str] = ()) -> list[str]:
     return [*found, *fixed]
 
 
-def write_output(content: Rows | Lines, output: Location | None) -> None:
-    if output is None:
-        content.to_stream(_Terminal() if sys.stdout.isatty() else _utf8_output(), "")
-    elif not output.is_remote and os.path.exists(output.uri) and not os.path.isfile(output.uri):
-        with full_disk_named(output):  # a device or a pipe cannot be replaced
-            content.to_file(Path(output.uri), kind_of(output), packed=False)
-    else:
-        with output.staged() as draft:
-            content.to_file(draft, kind_of(output), packed=output.name.endswith(".gz"))
+def _write_parquet(table: Rows, path: Path) -> None:
+    """Parquet keeps its column types. Other tables have none, and give strings."""
+    own = table.like.schema.types if table.like and table.like.schema else []
+    new = [pa.float64() if n in table.numbers else pa.string() for n in table.columns[len(own) :]]
+    as_text = [False] * len(own) + [kind == pa.string() for kind in new]
+    rows = (
+        [cell_text(c) if s and c is not None else c for c, s in zip(row, as_text, strict=True)]
+        for row in table.rows
+    )
+    writing.write_parquet(path, pa.schema(zip(table.columns, own + new, strict=True)), rows)
+
+
+@contextlib.contextmanager
+def _path_of(output: Location) -> Iterator[Path]:
+    """A file is replaced in one step. A device or a pipe is written directly."""
+    is_device = os.path.exists(output.uri) and not os.path.isfile(output.uri)
+    with full_disk_named(output) if is_device else output.staged() as draft:
+        yield draft or Path(output.uri)
+
+
+@contextlib.contextmanager
+def _sink(output: Location | None, encoding: str = "utf-8") -> Iterator[Any]:
+    if output:
+        packed = output.name.endswith(".gz")
+        with _path_of(output) as path, writing.text_sink(path, packed, encoding) as sink:
+            yield sink
+        return
+    if hasattr(sys.stdout, "reconfigure") and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    yield _Terminal() if sys.stdout.isatty() else sys.stdout
 
 
 class _Terminal:
     def write(self, text: str) -> None:
         print(printable(text.replace("\r\n", "\n")), end="", flush=True)
-
-
-def _utf8_output() -> IO[str]:
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    return sys.stdout

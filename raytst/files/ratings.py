@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from raytst.corpus.columns import Columns, label_of
-from raytst.corpus.pairs import approval, cells_of
-from raytst.corpus.sources import Options
+from raytst.corpus.pairs import approval
+from raytst.corpus.sources import Options, data_cells, text_of
 from raytst.errors import UserError, unknown
 from raytst.storage import Location
 from raytst.tables.table import Table
@@ -19,6 +19,7 @@ class Rated(NamedTuple):
     to: str | None
     approved: bool | None
     cells: list[Any]  # as the table has them
+    line: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,19 @@ class Sheet:
     def rows(self, reviewed: bool = False) -> Iterator[Rated]:
         """A `reviewed` sheet must have all four columns."""
         table, columns = self.table, Columns(self.table)
-        names = {name.strip().lower() for name in table.columns}
-        wanted = ["source", "rewrite", *["to"] * (reviewed or "to" in names)]
+        wanted = ["source", "rewrite", *["to"] * (reviewed or "to" in columns.names)]
         places = {name: columns.named(name) for name in wanted + ["approved"] * reviewed}
         for line, raw in table.rows():
-            place, cells = f"{table.file}, line {line}", cells_of(table, line, raw)
+            place, cells = f"{table.file}, line {line}", data_cells(table, raw)
             if cells == "more cells than columns":
                 raise UserError(f"{place}: has {cells}. Quote the text that holds the separator.")
             if not isinstance(cells, str):
-                own = {name: cells[column] for name, column in places.items()}
+                own = {name: text_of(table, line, cells, column) for name, column in places.items()}
                 to = self._style(own.get("to") or self.to, place)
                 approved = approval(own.get("approved", ""), place)
                 if approved is not None and not to:
                     raise UserError(f"{place}: is reviewed, but `to` is empty. Name its style.")
-                yield Rated(
-                    own["source"], own["rewrite"], to, approved, [*raw, *[None] * len(cells)]
-                )
+                yield Rated(own["source"], own["rewrite"], to, approved, cells, line)
 
     def _style(self, name: str | None, place: str) -> str | None:
         if not name or name in self.styles:

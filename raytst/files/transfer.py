@@ -9,12 +9,13 @@ from typing import Any
 from raytst.console import note
 from raytst.files.assess import FIGURES, figures
 from raytst.files.inputs import Input, Record
-from raytst.files.outputs import Lines, Rows, own_columns, unique_names, write_output
+from raytst.files.outputs import unique_names, write_extended, write_lines
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location
 from raytst.tables.table import TABLE_KINDS, kind_of
 
-_REVIEW = ("source", "rewrite", "to", "status", *FIGURES, "approved", "correction")
+_REVIEW = ("source", "rewrite", "to", "status", "why", *FIGURES, "approved", "correction")
+_MOST_NAMED = 20  # rows on standard error, where the output itself has each row's status
 
 Results = Iterable[tuple[Record, Rewrite]]
 
@@ -22,7 +23,7 @@ Results = Iterable[tuple[Record, Rewrite]]
 @dataclass(frozen=True)
 class Task:
     model: Location
-    to: str
+    to: str | None
     strength: float | None
     keep: Sequence[str]
     n_best: int = 1
@@ -56,52 +57,64 @@ def rewrite_here(task: Task, rewriter: Rewriter, source: Input) -> Results:
 def write_results(
     task: Task, source: Input, results: Results, output: Location | None, as_json: bool
 ) -> None:
+    as_table = not as_json and (source.table or (output and kind_of(output) in TABLE_KINDS))
     statuses: Counter[str] = Counter()
-    unjudged = "without an estimate, being empty, too long or not English"
 
     def counted() -> Iterator[tuple[Record, Rewrite]]:
         for record, rewrite in results:
             statuses[rewrite.status] += 1
             if (task.quality or task.min_quality) and not rewrite.quality:
-                statuses[unjudged] += 1
+                statuses["without an estimate, being empty, too long or not English"] += 1
             yield record, rewrite
+            is_named = not (as_table or as_json) or statuses[rewrite.status] <= _MOST_NAMED
+            if is_named and rewrite.status in ("failed", "withheld"):
+                reasons = ", ".join(dict.fromkeys(each.reason for each in rewrite.failures))
+                note(f"line {record.line}: {rewrite.status}" + (f" ({reasons})" if reasons else ""))
 
-    content: Rows | Lines
     if as_json:
-        content = Lines(json.dumps(rewrite.to_dict()) + "\n" for _, rewrite in counted())
-    elif source.table or (output and kind_of(output) in TABLE_KINDS):
-        content = (_review_sheet if task.quality else _table)(source, counted())
-    elif task.quality and not output:
-        content = Lines(f"{r.text}\t{_summary(r)}{record.ending}" for record, r in counted())
+        write_lines((json.dumps(rewrite.to_dict()) + "\n" for _, rewrite in counted()), output)
+    elif as_table:
+        own = source.table.own_columns if source.table else []
+        if task.quality:  # these columns keep their names, so that the sheet can be read back
+            rows = ((record.line, [*record.cells, *_review(r)]) for record, r in counted())
+            write_extended(source.table, rows, unique_names(own, _REVIEW), FIGURES, output)
+        else:
+            rows = (
+                (record.line, [*(record.cells or [record.text]), _text(r), r.status, _why(r)])
+                for record, r in counted()
+            )
+            columns = unique_names([*(own or ["text"]), "rewrite", "status", "why"])
+            write_extended(source.table, rows, columns, (), output)
     else:
-        content = Lines(rewrite.text + record.ending for record, rewrite in counted())
-    write_output(content, output)
+        shown = _with_figures if task.quality and not output else _text
+        write_lines((shown(rewrite) + record.ending for record, rewrite in counted()), output)
     if output or statuses.keys() - {"rewritten", "unchanged"}:
         note(", ".join(f"{count:,} {status}" for status, count in statuses.items()) or "no rows")
 
 
-def _summary(rewrite: Rewrite) -> str:
-    if not rewrite.quality:
-        return "(no estimate)"
-    return f"({', '.join(f'{name} {value:.2f}' for name, value in vars(rewrite.quality).items())})"
+def _text(rewrite: Rewrite) -> str:
+    """The `text` of a withheld Rewrite is its source, which must not pass for a rewrite."""
+    return "" if rewrite.status == "withheld" else rewrite.text
 
 
-def _table(source: Input, results: Results) -> Rows:
-    columns = unique_names([*(own_columns(source.table) or ["text"]), "rewrite", "status"])
-    rows = ([*(record.cells or [record.text]), r.text, r.status] for record, r in results)
-    return Rows(rows, columns, source.table, header=not source.table or source.table.header)
+def _why(rewrite: Rewrite) -> str:
+    """Each reason, followed by its sentence if that is not the whole text."""
+    whole = rewrite.source.strip()
+    return " | ".join(
+        each.reason if each.sentence.strip() == whole else f"{each.reason}: {each.sentence}"
+        for each in rewrite.failures
+    )
 
 
-def _review_sheet(source: Input, results: Results) -> Rows:
-    """Its own columns keep their names, so that it can be read back as pairs or as ratings.
+def _with_figures(rewrite: Rewrite) -> str:
+    named = vars(rewrite.quality).items() if rewrite.quality else ()
+    shown = ", ".join(f"{name} {value:.2f}" for name, value in named if value is not None)
+    return f"{_text(rewrite)}\t({shown or 'no estimate'})"
 
-    A withheld attempt stands in `rewrite`, since that is what a reviewer can judge.
-    """
 
-    def row(record: Record, rewrite: Rewrite) -> list[Any]:
-        shown = (rewrite.alternatives or [rewrite])[0] if rewrite.status == "withheld" else rewrite
-        texts = [rewrite.source, shown.text, rewrite.to, rewrite.status]
-        return [*record.cells, *texts, *figures(rewrite.quality), None, None]
-
-    columns = unique_names(own_columns(source.table), _REVIEW)
-    return Rows((row(*result) for result in results), columns, source.table, FIGURES)
+def _review(rewrite: Rewrite) -> list[Any]:
+    """A withheld attempt stands under `rewrite`, since that is what a reviewer can judge."""
+    attempts = [each.text for each in rewrite.alternatives or () if each.text != rewrite.source]
+    text = _text(rewrite) or next(iter(attempts), "")
+    cells = [rewrite.source, text, rewrite.to, rewrite.status, _why(rewrite)]
+    return [*cells, *figures(rewrite.quality), None, None]

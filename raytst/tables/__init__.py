@@ -1,1 +1,1 @@
-"""Bytes to rows and back. Nothing here knows of styles."""
+"""Read files as tables, and write tables to files. Nothing here knows of styles."""

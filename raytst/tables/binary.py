@@ -1,6 +1,7 @@
-"""Parquet, Arrow, XLSX and zip files, and tables that are already in memory."""
+"""Parquet, Arrow and zip files, and tables that are already in memory."""
 
 import atexit
+import contextlib
 import itertools
 import json
 import os
@@ -9,22 +10,20 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raytst.errors import UserError, quoted
+from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.lines import MAX_LINE, check_unpacked_size, too_long
-from raytst.tables.table import Table
+from raytst.tables.lines import unpacked_limit, unpacks_too_large
+from raytst.tables.table import NumberedRows, Table
 
 PART_ROWS = 100_000
 
 
 def arrow_table(file: Location, magic: bytes) -> Table:
-    import pyarrow.compute as pc  # 8 MB that a text file does not need
-
     def batches(groups: list[int] | None = None) -> Iterator[Any]:
         """The schema comes first."""
         try:
@@ -40,16 +39,10 @@ def arrow_table(file: Location, magic: bytes) -> Table:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise UserError(f"{file}: is damaged ({error}). Export it again.") from error
 
-    def rows(number: int = 1, groups: list[int] | None = None) -> Iterator[tuple[int, list[Any]]]:
+    def rows(number: int = 1, groups: list[int] | None = None) -> NumberedRows:
         for batch in itertools.islice(batches(groups), 1, None):
-            for column in (c for c in batch if c.type in (pa.string(), pa.large_string())):
-                if (
-                    at := pc.index(pc.greater(pc.utf8_length(column), MAX_LINE), True).as_py()
-                ) >= 0:
-                    raise too_long(f"{file}, row {number + at}")
-            yield from enumerate(
-                map(list, zip(*(c.to_pylist() for c in batch), strict=True)), number
-            )
+            columns = (column.to_pylist() for column in batch)
+            yield from enumerate(map(list, zip(*columns, strict=True)), number)
             number += len(batch)
 
     schema = next(batches())
@@ -58,11 +51,11 @@ def arrow_table(file: Location, magic: bytes) -> Table:
     names = {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
     table = Table(file, "parquet", schema.names, rows, schema=schema, class_names=names)
     if magic == b"PAR1":
-        table.parts = [partial(rows, *stretch) for stretch in _stretches(file).items()]
+        table.parts = [partial(rows, *part) for part in _row_groups(file).items()]
     return table
 
 
-def _stretches(file: Location) -> dict[int, list[int]]:
+def _row_groups(file: Location) -> dict[int, list[int]]:
     """A Parquet file's row groups, with small ones together, by the number of their first row."""
     with file.open() as raw:
         metadata = pq.read_metadata(raw)
@@ -75,52 +68,13 @@ def _stretches(file: Location) -> dict[int, list[int]]:
     return found
 
 
-def sheet_rows(file: Location) -> Iterator[tuple[int, list[Any]]]:
-    """Of the only sheet with data, or else of the only one with several columns."""
-    import openpyxl
-
-    def is_table(sheet: Any) -> bool:
-        widths = (sum(c is not None for c in row) for row in itertools.islice(sheet.values, 50))
-        return sum(width > 1 for width in widths) > 2
-
-    with file.open() as raw:
-        try:
-            archive = _archive(file, raw)
-            for name in archive.namelist():  # openpyxl would take gigabytes to find a huge cell
-                with archive.open(name) as member:
-                    while name.endswith(".xml") and (chunk := member.read(10 * MAX_LINE)):
-                        if len(chunk) == 10 * MAX_LINE and b"<" not in chunk:
-                            raise too_long(f"{file}, a cell")
-            book = openpyxl.load_workbook(raw, read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some writers state too few rows
-            sheets = [s for s in book.worksheets if any(any(row) for row in s.values)]
-            if len(sheets := [*filter(is_table, sheets)] or sheets) > 1:
-                raise UserError(
-                    f"{file}: has data on several sheets ({quoted(s.title for s in sheets)})"
-                    ". Save the one to use as a file of its own."
-                )
-            for sheet in sheets:
-                yield from enumerate(map(list, sheet.values), 1)
-        except UserError:
-            raise
-        except Exception as error:  # openpyxl lets out whatever its zip and XML parsers raise
-            raise UserError(
-                f"{file}: is not a valid XLSX file ({error}). Save it again."
-            ) from error
-
-
 def unzipped(file: Location) -> Location:
     """A zip's only file, or else a folder of its files. Anything else is returned as it is."""
     if not file.name.lower().endswith(".zip") or file.is_folder():
         return file
-    with file.open() as raw:
-        try:
-            archive = _archive(file, raw)
-            names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-            archive.extractall(folder := _scratch(file.name), names)
-        except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
-            raise UserError(f"{file}: cannot be unpacked ({error}). Unpack it first.") from None
+    with opened_zip(file, "cannot be unpacked ({}). Get it again, or unpack it first.") as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+        archive.extractall(folder := _scratch(file.name), names)
     children = Location.of(folder).children()
     return children[0] if len(children) == 1 else Location.of(folder)
 
@@ -152,10 +106,18 @@ def _is_nested(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
 
-def _archive(file: Location, raw: IO[bytes]) -> zipfile.ZipFile:
-    archive = zipfile.ZipFile(raw)
-    check_unpacked_size(file, sum(m.file_size for m in archive.infolist()), file.info().size)
-    return archive
+@contextlib.contextmanager
+def opened_zip(file: Location, fault: str) -> Iterator[zipfile.ZipFile]:
+    """Any error in the block is told as `fault`: zip and XML parsers raise many kinds."""
+    try:
+        with file.open() as raw, zipfile.ZipFile(raw) as archive:
+            if sum(member.file_size for member in archive.infolist()) > unpacked_limit(file):
+                raise unpacks_too_large(file)
+            yield archive
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{file}: {fault.format(error)}") from None
 
 
 def _scratch(name: str) -> str:

@@ -6,39 +6,31 @@ from collections import Counter
 from collections.abc import Collection
 
 from raytst.errors import UserError
-from raytst.tables.table import Table, cell_text
-
-_SAMPLE = 500  # rows
+from raytst.tables.table import HEAD_ROWS, Table, cell_text
 
 
 def with_header(table: Table, names: Collection[str], width: int = 0) -> Table:
     """Find the header, if there is one, beneath any title. `names` are likely column names."""
     all_rows = table.rows
-    sample = [
-        (line, [cell_text(cell).strip() for cell in cells])
-        for line, cells in itertools.islice(all_rows(), _SAMPLE)
-    ]
-    sample = [(line, cells) for line, cells in sample if any(cells)]
-    if not sample:
+    texts = ((line, [cell_text(cell).strip() for cell in cells]) for line, cells in all_rows())
+    filled = list(itertools.islice((row for row in texts if any(row[1])), HEAD_ROWS + 20))
+    if not filled:
         raise UserError(f"{table.file}: has no rows. Check the file.")
-    width = width or max(len(cells) for _, cells in sample)
-    usual = Counter(sum(map(bool, cells)) for _, cells in sample).most_common(1)[0][0]
-    start = next(i for i, (_, cells) in enumerate(sample) if sum(map(bool, cells)) >= min(2, usual))
-    for index in range(min(len(sample), 10)):
-        cells, below = sample[index][1], [cells for _, cells in sample[index + 1 :]]
-        if sum(map(bool, cells)) >= min(2, usual) and _is_named(cells, below, names):
-            start = index
-            break
-    else:
-        cells, below = sample[start][1], [cells for _, cells in sample[start + 1 :]]
-        table.header = _stands_out(cells, below)
-
-    line, cells = sample[start]
-    cells = (cells if table.header else []) + [""] * width
-    table.columns = [name or str(index) for index, name in enumerate(cells[:width], 1)]
-    # Without a header nothing marks where a title ends, so all rows are kept as data.
-    table.title_rows = start if table.header else 0
-    table.rows = lambda: (row for row in all_rows() if not table.header or row[0] > line)
+    rows = [cells for _, cells in filled]
+    usual = Counter(sum(map(bool, cells)) for cells in rows).most_common(1)[0][0]
+    full = [index for index, cells in enumerate(rows) if sum(map(bool, cells)) >= min(2, usual)]
+    named = [i for i in full if i < 10 and _is_named(rows[i], rows[i + 1 :], names)]
+    # A title such as "Reviews, March" has a known name too, but the header has more of them.
+    start = max(named, key=lambda i: sum(c.lower() in names for c in rows[i]), default=full[0])
+    table.header = bool(named) or _stands_out(rows[start], rows[start + 1 :])
+    header = rows[start] if table.header else []
+    last_named = max((number for number, name in enumerate(header, 1) if name), default=0)
+    width = max(width or max(map(len, rows)), last_named)
+    table.columns = [name or str(n) for n, name in enumerate((header + [""] * width)[:width], 1)]
+    if table.header:  # without one nothing marks where a title ends, so all rows are data
+        table.header_line, table.title_rows = filled[start][0], start
+    table.head = rows[start + 1 :] if table.header else rows
+    table.rows = lambda: (row for row in all_rows() if row[0] > table.header_line)
     return table
 
 

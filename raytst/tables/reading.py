@@ -3,25 +3,25 @@
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from raytst.errors import UserError
 from raytst.storage import Location
-from raytst.tables.binary import arrow_table, sheet_rows, unzipped
-from raytst.tables.delimited import DELIMITERS, Dialect, likeliest, standard
+from raytst.tables.binary import arrow_table, unzipped
+from raytst.tables.delimited import DELIMITERS, find_delimiter, reader
 from raytst.tables.header import with_header
-from raytst.tables.lines import TextFile, bare
-from raytst.tables.table import TABLE_KINDS, Rows, Table, kind_of
+from raytst.tables.lines import TextFile, bare, unpacked_limit
+from raytst.tables.table import HEAD_ROWS, TABLE_KINDS, NumberedRows, Table, kind_of
 
-_SAMPLE = 500  # rows
 _FASTTEXT = "__label__"
+_EDGE_LABEL = re.compile(r"^(?:__label__(\S+) |([\w.+-]{1,20})\t)|[\t,;|]([\w+-][\w.]{0,19})\s*$")
 
 
 @dataclass(frozen=True)
 class Format:
-    """What the user has said of a file. None is found from the file itself."""
+    """What the user has said of a file. What is None is found from the file itself."""
 
     encoding: str | None = None
     separator: str | None = None
@@ -38,49 +38,78 @@ def open_table(
     if magic in (b"PAR1", b"ARRO") or kind_of(file) == "arrow":
         return _with_nested(arrow_table(file, magic))
     if magic == b"PK\x03\x04":
-        return with_header(Table(file, "xlsx", [], lambda: sheet_rows(file)), names)
+        from raytst.tables.workbook import workbook_table
+
+        return with_header(workbook_table(file, names), names)
     if magic == b"\xd0\xcf\x11\xe0" or kind_of(file) in ("xlsx", "parquet"):
         raise UserError(f"{file}: is damaged, or in an old format. Save it again as XLSX or CSV.")
 
     text = TextFile(file, given.encoding)
-    if not (head := list(itertools.islice(filter(None, map(str.strip, text)), _SAMPLE))):
+    lines = text.lines(unpacked_limit(file))  # a JSON array may be one line of any length
+    if not (first := next(filter(None, map(str.strip, lines)), "")):
         raise UserError(f"{file}: is empty. Check the path.")
-    if re.match(r'\{\s*"|\[\s*(\{|$)', head[0]) or kind_of(file) in ("jsonl", "ndjson", "json"):
-        table = _with_nested(_json(text, is_array=head[0].startswith("[")))
-    elif sum(line.startswith(_FASTTEXT) for line in head) > len(head) / 2:
-        table = _label_lines(text)
+    if re.match(r'\{\s*"|\[\s*(\{|$)', first) or kind_of(file) in ("jsonl", "ndjson", "json"):
+        table = _with_nested(_json(text, is_array=first.startswith("[")))
     else:
-        table = _delimited(text, head, names, given.separator, labelled)
+        table = _delimited(text, names, given.separator, labelled)
     table.encoding = text.encoding
     return table
 
 
-def _delimited(
-    text: TextFile, head: list[str], names: Collection[str], separator: str | None, labelled: bool
-) -> Table:
-    kind, separator = kind_of(text.file), {"tab": "\t", r"\t": "\t"}.get(separator or "", separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise UserError(f"--separator {separator!r}: give one character, or tab.")
-    usual = separator or ("\t" if kind in ("tsv", "tab") else ",")
-    # A label may also follow an @, in a file that is not named as a table.
-    at = "@" * (labelled and kind not in TABLE_KINDS and all(re.search(r"@\w+$", x) for x in head))
-    delimiters = separator or at or DELIMITERS
-    found = standard(text, delimiters) or likeliest(text, delimiters, usual)
-    if labelled and kind not in TABLE_KINDS and not (separator or at):
-        firsts = {line.split()[0].lower() for line in head}
-        few = 1 < len(firsts) <= min(64, max(2, len(head) // 3))
-        if few and not (found and (found.delimiter == "\t" or found.delimiter in "".join(firsts))):
-            return _label_lines(text)
-    if not labelled and head[0].strip('"').lower() in names:
-        found = None  # one column, whose texts happen to hold commas
-    dialect = found or Dialect("\0", 1, strict=False)
-    table = Table(text.file, "delimited", [], lambda: dialect.rows(text))
-    table.delimiter = found.delimiter if found else usual
-    return with_header(table, names, dialect.width)
+def has_labels(text: TextFile) -> bool:
+    """Whether a text file's lines start or end with one of a few labels."""
+    labels = [
+        match and match[match.lastindex or 0] for match in map(_EDGE_LABEL.search, _head(text))
+    ]
+    return labels.count(None) <= len(labels) / 20 and 1 < len({*labels}) <= min(12, len(labels) / 2)
+
+
+def side_by_side(files: Mapping[str, TextFile]) -> Table:
+    """Two text files as two columns: line n of one belongs with line n of the other."""
+    first, second = files.values()
+
+    def rows() -> NumberedRows:
+        for number, lines in enumerate(itertools.zip_longest(first, second), 1):
+            if None in lines and "".join(filter(None, lines)).strip():
+                raise UserError(
+                    f"{first.file} has {sum(1 for _ in first):,} lines, and {second.file} has "
+                    f"{sum(1 for _ in second):,}. Give them the same number: they go line by line."
+                )
+            yield number, list(lines)
+
+    return Table(first.file, f"{first.encoding}, beside {second.file.name}", [*files], rows)
+
+
+def _head(text: TextFile) -> list[str]:
+    return list(itertools.islice(filter(str.strip, text), 2000))
+
+
+def _delimited(text: TextFile, names: Collection[str], given: str | None, labelled: bool) -> Table:
+    head, kind = _head(text), kind_of(text.file)
+    given = "\t" if given in ("tab", r"\t") else given
+    if given is not None and (len(given) != 1 or given in '"\r\n'):
+        raise UserError(f"--separator {given!r}: give one character, or tab.")
+    usual = given or ("\t" if kind in ("tsv", "tab") else ",")
+    # In a file that is not named as a table, a label may follow an @, or be the first word.
+    is_loose = labelled and kind not in TABLE_KINDS and not given
+    if is_loose and all(re.search(r"@\w+\s*$", line) for line in head):
+        given, is_loose = "@", False
+    delimiter, width = find_delimiter(head, given or DELIMITERS, usual)
+    firsts = {line.split()[0].lower() for line in head}
+    few = 1 < len(firsts) <= min(64, max(2, len(head) // 3))
+    if sum(line.startswith(_FASTTEXT) for line in head) > len(head) / 2 or (
+        is_loose and few and delimiter not in "\t" + "".join(firsts)
+    ):
+        return _label_lines(text)
+    if not labelled and head[0].strip().strip('"').lower() in names:
+        delimiter, width = "\0", 1  # one column, whose texts happen to hold commas
+    table = Table(text.file, "delimited", [], reader(text, head, delimiter, width))
+    table.delimiter = delimiter if width > 1 else usual
+    return with_header(table, names, width)
 
 
 def _label_lines(text: TextFile) -> Table:
-    def rows() -> Iterator[tuple[int, list[Any]]]:
+    def rows() -> NumberedRows:
         for number, line in enumerate(map(bare, text), 1):
             label, rest = [*line.split(None, 1), "", ""][:2]
             if rest.startswith(_FASTTEXT):
@@ -95,15 +124,16 @@ def _json(text: TextFile, is_array: bool) -> Table:
         try:
             return json.loads(source) if source.strip() else {}
         except (ValueError, RecursionError) as error:
-            line = number + getattr(error, "lineno", 1) - 1
             raise UserError(
-                f"{text.file}, line {line}: is not valid JSON ({getattr(error, 'msg', error)}). "
-                "Mend or remove the line."
+                f"{text.file}, line {number + getattr(error, 'lineno', 1) - 1}: is not valid JSON "
+                f"({getattr(error, 'msg', error)}). Mend or remove the line."
             ) from None
+
+    array = parse("".join(text.lines(unpacked_limit(text.file))), 1) if is_array else None
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
         lines = (parse(line, number) for number, line in enumerate(map(bare, text), 1))
-        for number, value in enumerate(parse("".join(text), 1) if is_array else lines, 1):
+        for number, value in enumerate(lines if array is None else array, 1):
             if not isinstance(value, dict):
                 raise UserError(
                     f"{text.file}, row {number}: is not an object. Write each row as "
@@ -111,35 +141,37 @@ def _json(text: TextFile, is_array: bool) -> Table:
                 )
             yield number, value
 
-    columns = list(dict.fromkeys(key for _, value in objects() for key in value))
-
-    def rows() -> Iterator[tuple[int, list[Any]]]:
-        return ((number, [value.get(key) for key in columns]) for number, value in objects())
-
-    return Table(text.file, "jsonl", columns, rows)
+    keys = list(dict.fromkeys(key for _, value in objects() for key in value))
+    return Table(text.file, "jsonl", keys, lambda: ((n, [*map(v.get, keys)]) for n, v in objects()))
 
 
 def _with_nested(table: Table) -> Table:
-    """Give each value inside an object a column of its own, such as `data.text`."""
+    """Give each value inside an object a column, such as `data.text`, and each role of a chat."""
+    columns = table.columns
 
-    def leaves(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
-        for key, inner in value.items() if isinstance(value, dict) and len(path) < 4 else ():
-            yield from (
-                leaves(inner, (*path, key)) if isinstance(inner, dict) else [((*path, key), inner)]
-            )
+    def inner(cells: list[Any]) -> dict[str, Any]:
+        pairs = zip(columns, cells, strict=True)
+        return {
+            k: v for name, cell in pairs for k, v in _leaves(name, cell).items() if k not in columns
+        }
 
-    def parts(cells: list[Any]) -> dict[tuple[Any, ...], Any]:
-        return dict(
-            leaf
-            for name, cell in zip(columns, cells, strict=True)
-            for leaf in leaves(cell, (name,))
-        )
+    def widened(rows: Callable[[], NumberedRows]) -> Callable[[], NumberedRows]:
+        return lambda: ((n, [*cells, *map(inner(cells).get, table.nested)]) for n, cells in rows())
 
-    def widened(rows: Rows) -> Rows:
-        return lambda: ((n, [*cells, *map(parts(cells).get, paths)]) for n, cells in rows())
-
-    rows, columns = table.rows, table.columns
-    if paths := [*dict.fromkeys(p for _, c in itertools.islice(rows(), _SAMPLE) for p in parts(c))]:
-        table.columns, table.nested = columns + [".".join(path) for path in paths], len(paths)
-        table.rows, table.parts = widened(rows), [*map(widened, table.parts)]
+    head = [cells for _, cells in itertools.islice(table.rows(), HEAD_ROWS)]
+    table.nested = list(dict.fromkeys(name for cells in head for name in inner(cells)))
+    table.head = [[*cells, *map(inner(cells).get, table.nested)] for cells in head]
+    if table.nested:
+        table.columns = columns + table.nested
+        table.rows, table.parts = widened(table.rows), [*map(widened, table.parts)]
     return table
+
+
+def _leaves(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, dict) and name.count(".") < 3:
+        return {k: v for key in value for k, v in _leaves(f"{name}.{key}", value[key]).items()}
+    roles: dict[str, Any] = {}
+    for message in value if isinstance(value, list) else ():
+        if isinstance(message, dict) and {"role", "content"} <= message.keys():
+            roles.setdefault(str(message["role"]), []).append(message["content"])
+    return roles or {name: value}

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Options
 from raytst.errors import UserError
+from raytst.storage import Location
 from raytst.tables import lines
 from tests.toys import SHARED, needs_shared
 
@@ -82,8 +83,19 @@ def test_parquet_and_xlsx(tmp_path):
 
 
 def test_a_legacy_encoding_of_another_script(tmp_path):
-    rows = [(f"送餐很快，味道非常好，下次还会再来{'啊' * n}", str(n % 2)) for n in range(30)]
+    rows = [(f"送餐很快，味道非常好，下次还会再来{n}", str(n % 2)) for n in range(30)]
     assert read(tmp_path / "a.csv", table([HEADER, *rows]).encode("gbk")) == rows
+
+
+def test_one_accent_in_english_text(tmp_path):
+    rows = [(f"The guide of tour {n} was a pleasure to deal with.", str(n % 2)) for n in range(14)]
+    rows.append(("Our driver was naïve.", "0"))
+    assert read(tmp_path / "a.csv", table([HEADER, *rows]).encode("cp1252")) == rows
+
+
+def test_a_json_array_may_be_one_long_line(tmp_path):
+    rows = [(f"{n} {'so good ' * 100}!", str(n % 2)) for n in range(1500)]
+    assert read(tmp_path / "a.json", json.dumps([{"text": t, "label": s} for t, s in rows])) == rows
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -98,8 +110,8 @@ def test_stray_quotes_that_happen_to_pair_swallow_no_row(tmp_path):
     assert read(tmp_path / "a.tsv", "".join(f"{t}\t{s}\n" for t, s in rows)) == rows
 
 
-def test_labels_differing_in_case_or_spacing_are_one(tmp_path):
-    content = "text,style\na,Very Good\nb, very  good\nc,BAD\nd,bad"
+def test_labels_differing_in_case_spacing_or_a_full_stop_are_one(tmp_path):
+    content = "text,style\na,Very Good\nb, very  good\nc,BAD\nd,bad."
     assert [style for _, style in read(tmp_path / "a.csv", content)] == ["very good"] * 2 + [
         "bad"
     ] * 2
@@ -150,8 +162,10 @@ def test_context_and_joined_columns(tmp_path):
         (CLEAN + "x" * 1_000_002, [], "line 22: is over the limit"),
         ("\x01\0\0\0\0\x02" * 9, [], "is not text"),
         ("", [], "is empty"),
+        (CLEAN + '"never closed,1\nnext,0\n', [], "line 22: a quote is not closed"),
+        ('{"text": ["a", "b"], "label": 1}', [], "'text' holds lists"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_mistakes_are_named(tmp_path, command, content, flags, message):
     (tmp_path / "a.csv").write_text(content)
@@ -161,7 +175,9 @@ def test_mistakes_are_named(tmp_path, command, content, flags, message):
 def test_a_file_that_unpacks_without_end_is_refused(tmp_path):
     with pytest.raises(UserError, match="unpacks to over 512 MiB"):
         read(tmp_path / "a.csv.gz", gzip.compress(b"a,1\n" * (1 << 22)) * 40)
-    lines.check_unpacked_size(tmp_path, 2 << 30, 1 << 28)  # an honest large file passes
+    with (tmp_path / "large.gz").open("wb") as file:
+        file.truncate(1 << 28)
+    assert lines.unpacked_limit(Location.of(file.name)) > 2 << 30  # an honest large file passes
 
 
 @given(

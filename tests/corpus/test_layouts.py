@@ -63,6 +63,14 @@ FOLDERS = {
         "sample_submission.csv": table([("id", "label"), *((n, "dull") for n in range(9))]),
     },
     "a folder for each style": {f"{name}/{n}.txt": text for n, (text, name) in enumerate(NAMED)},
+    "a style's folder with one file": {
+        f"{'test' if n in (0, 19) else 'train'}/{name}/{n}_4.txt": text
+        for n, (text, name) in enumerate(NAMED)
+    },
+    "references that end in .txt": {
+        **{f"test.{style}.txt": lines_of(style) for style in ("dull", "shiny")},
+        "test.dull.ref0.txt": lines_of("shiny"),
+    },
     "texts beside labels": {
         "train_text.txt": "\n".join(TEXTS),
         "train_labels.txt": "\n".join(NAMES),

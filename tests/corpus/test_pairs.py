@@ -1,3 +1,4 @@
+import json
 import random
 from collections import defaultdict
 
@@ -120,7 +121,7 @@ def test_pairs_that_merge_sentences_are_rewritten_whole(tmp_path):
         (["--pairs", "rude,polit"], "Did you mean 'polite'?"),
         (["--pairs", "rude,polite", "--to", "nice"], "--to names an unknown style 'nice'"),
         (["--pairs", "rude,polite", "--text-column", "rude"], "Leave out the other"),
-        (["--pairs", "rude,polite", "--style", "a=rude"], "take no --style"),
+        (["--pairs", "rude,polite", "--style", "polite=rude"], "have one style"),
     ],
 )
 def test_mistakes_make_no_run(pairs, tmp_path, command, flags, message):
@@ -168,3 +169,42 @@ def test_a_rejected_rewrite_stays_with_its_source(tmp_path):
     rows = [("a", "b", "kind", "worse"), ("c", "d", "kind", "")]
     corpus = open_corpus(write_table(tmp_path / "p.csv", rows, (*SHAPE, "Rejected")))
     assert next(corpus.tables())["rejected"].to_pylist() == ["worse", "", "", ""]
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        {"pairs": "blunt=Agent wrote,polite=Sent"},
+        {"pairs": "Agent wrote,Sent", "styles": {"blunt": "agent wrote", "polite": "Sent"}},
+    ],
+)
+def test_styles_are_renamed_from_headers(tmp_path, reading):
+    file = write_table(tmp_path / "p.csv", [("no", "sadly not")], ("Agent wrote", "Sent"))
+    assert learnt(file, to="polite", **reading) == [("blunt", "no", "polite", "sadly not")]
+
+
+def test_two_files_are_pairs_line_by_line(tmp_path):
+    (tmp_path / "train.src").write_text("a\n\nc\n")
+    (tmp_path / "train.tgt").write_text("A!\nB!\nC!\n")
+    assert [row[1::2] for row in learnt(tmp_path, pairs="src,tgt", to="tgt")] == [
+        ("a", "A!"),
+        ("c", "C!"),
+    ]
+    assert "add --pairs src,tgt" in raytst.inspect(tmp_path)["warnings"][-1]
+    (tmp_path / "train.tgt").write_text("A!\nB!\n")
+    with pytest.raises(raytst.UserError, match=r"train.src has 3 lines, and \S*train.tgt has 2"):
+        learnt(tmp_path, pairs="src,tgt")
+
+
+def test_chat_messages_are_pairs_unless_their_instructions_differ(tmp_path):
+    def chat(*turns):
+        roles = zip(("system", "user", "assistant"), turns, strict=True)
+        return json.dumps({"messages": [{"role": r, "content": c} for r, c in roles]}) + "\n"
+
+    (file := tmp_path / "c.jsonl").write_text(chat("Be formal.", "hi", "Hello."))
+    assert learnt(file, pairs="user,assistant")[0] == ("user", "hi", "assistant", "Hello.")
+    with pytest.raises(raytst.UserError, match="holds chat messages"):
+        learnt(file)
+    file.write_text(file.read_text() + chat("Be casual.", "Hello.", "hi"))
+    with pytest.raises(raytst.UserError, match="'system' asks for different rewrites"):
+        learnt(file, pairs="user,assistant")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import zipfile
 
 import openpyxl
 import pyarrow as pa
@@ -10,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from raytst import UserError
 from raytst.storage import Location
-from raytst.tables.lines import MAX_LINE
 from raytst.tables.reading import Format, open_table
+from raytst.tables.table import MAX_LINE
 from tests.corpus.test_files import HEADER, ROWS, read, table
 
 CELLS = st.lists(st.sampled_from([*'ab ,;\t|"\n\\é1', "\r\n"]), max_size=12).map("".join)
@@ -50,9 +52,14 @@ def test_lines_inside_a_quoted_text_are_no_rows_however_they_look(tmp_path):
         ("cp932", ["スープが冷たくて残念でした", "部屋がとても綺麗でした"]),
     ],
 )
-def test_legacy_encodings_among_ascii_rows(tmp_path, encoding, texts):
-    rows = [*ROWS[6:] * 400, *((text, "1") for text in texts)]
-    assert read(tmp_path / "a.csv", table([HEADER, *rows]).encode(encoding)) == rows
+def test_legacy_encodings_are_read_or_refused_if_they_show_late(tmp_path, encoding, texts):
+    file, rows = tmp_path / "a.csv", [*ROWS[6:], *((text, "1") for text in texts)]
+    assert read(file, table([HEADER, *rows]).encode(encoding)) == rows
+    late = ROWS[6:] * 400 + rows
+    assert read(file, table([HEADER, *late]).encode()) == late
+    with pytest.raises(UserError, match=r"line 5616: is not valid utf-8.*--encoding"):
+        read(file, table([HEADER, *late]).encode(encoding))
+    assert read(file, format=Format(encoding)) == late
 
 
 def test_a_byte_that_does_not_decode_names_its_line_and_the_flag_settles_it(tmp_path, command):
@@ -80,7 +87,8 @@ def test_nested_texts_and_labels_in_lists(tmp_path):
 
 def test_a_sheet_of_notes_is_passed_over(tmp_path):
     book = openpyxl.Workbook()
-    book.active.append(["Exported on Monday"])
+    for fact in [("Exported on", "Monday"), ("Branch", "East"), ("Rows", 20)]:
+        book.active.append(fact)
     sheet = book.create_sheet("data")
     for row in [HEADER, *ROWS]:
         sheet.append(row)
@@ -116,3 +124,26 @@ def test_a_huge_cell_is_refused_in_every_format(tmp_path, command, kind):
             table([HEADER, *rows]) if kind == "csv" else "\n".join(map(json.dumps, records))
         )
     assert "over the limit of 1,000,000 characters" in command("inspect", path, status=2).errors
+
+
+def test_a_column_of_kinds_that_is_named_text_is_not_the_text(tmp_path):
+    rows = [(("sms", "email")[n % 2], *row) for n, row in enumerate(ROWS)]
+    assert read(tmp_path / "a.csv", table([("text", "remark", "label"), *rows])) == ROWS
+
+
+def test_a_workbook_ends_at_its_last_value_and_has_real_line_breaks(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [HEADER, ("one_x000D_\ntwo", "1"), *ROWS]:
+        book.active.append(row)
+    book.active.cell(50_000, 9).number_format = "0%"
+    book.save(tmp_path / "a.xlsx")
+    opened = open_table(Location.of(tmp_path / "a.xlsx"), {"text"})
+    assert opened.columns == list(HEADER)
+    assert [tuple(cells) for _, cells in opened.rows()] == [("one\ntwo", "1"), *ROWS]
+
+
+def test_a_corrupt_zip_is_named(tmp_path, command):
+    with zipfile.ZipFile(file := tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.csv", table(ROWS))
+    file.write_bytes(file.read_bytes()[:35] + b"\xff" * 9 + file.read_bytes()[44:])
+    assert "a.zip: cannot be unpacked" in command("inspect", file, status=2).errors
