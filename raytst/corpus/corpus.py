@@ -216,7 +216,8 @@ class Corpus:
             yield f"there is only one style, {quoted(sizes)}, and training needs two or more"
         if tiny := [style for style, size in sizes.items() if size < _TINY]:
             yield f"tiny styles, with under {_TINY} training rows: {quoted(tiny)}. Add rows"
-        small, large = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
+        written = [s for s in sizes if s in summary.pairs] or list(sizes)  # not the sources
+        small, large = min(written, key=sizes.__getitem__), max(written, key=sizes.__getitem__)
         if sizes[large] > _UNBALANCED * sizes[small]:
             yield (
                 f"unbalanced styles: {large!r} has {sizes[large]:,} training rows and {small!r} "

@@ -1,4 +1,4 @@
-"""The field's folder layouts: a file's name gives its split, its style, or both."""
+"""Which files make up a corpus. In a folder, a file's name gives its split, its style, or both."""
 
 import re
 from dataclasses import dataclass, field
@@ -53,6 +53,7 @@ def read_folder(folder: Location, options: Options) -> Layout:
         styles = [next(iter(options.styles), "_".join(parts)) for _, _, parts in files]
     entries = [_Entry(f, split, style) for (f, split, _), style in zip(files, styles, strict=True)]
     read: dict[_Entry, CorpusFile] = {}
+    train_columns, needed = set[str](), frozenset[str]()
     for entry in sorted(entries, key=lambda entry: entry.split != "train"):
         file, split, style = entry
         beside = {e.style: e.file for e in entries if e.split == split}
@@ -60,27 +61,22 @@ def read_folder(folder: Location, options: Options) -> Layout:
         sides = [label_of(side) for side in options.pair_columns]
         if kind_of(file) not in TABLE_KINDS and sides and {*sides} <= {*beside}:
             if style == sides[0]:
-                table = side_by_side({side: options.text_file(beside[side]) for side in sides})
+                table = side_by_side({side: beside[side] for side in sides}, options.format)
                 read[entry] = from_pairs(table, options, split)
             layout.ignored += [] if style in sides else [file.name]
         elif not style or _is_table(file, options):
             table = options.open(file, labelled=True)
-            train = next((read[each].used for each in read if each.split == "train"), frozenset())
-            if (
-                split != "train"
-                and table.header
-                and train & {*table.columns}
-                and train - {*table.columns}
-            ):
-                layout.ignored.append(file.name)  # a competition's test file lacks the labels
-            else:
-                read[entry] = _read(table, options, split, style)
+            # A competition's test file has the columns of its training file, but for the labels.
+            if split != "train" and {*table.columns} < train_columns and needed - {*table.columns}:
+                layout.ignored.append(file.name)
+                continue
+            read[entry] = _read(table, options, split, style)
+            if split == "train":
+                train_columns, needed = {*table.columns}, read[entry].used
         elif not labels:
             read[entry] = from_lines(options.text_file(file), style, split)
         elif file != labels:
-            table = side_by_side(
-                {"text": options.text_file(file), "label": options.text_file(labels)}
-            )
+            table = side_by_side({"text": file, "label": labels}, options.format)
             read[entry] = from_table(table, options, split)
     layout.sources += [read[entry] for entry in entries if entry in read]
     return layout

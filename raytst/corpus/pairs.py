@@ -35,7 +35,7 @@ _NO = {"no", "n", "0", "false", "rejected"}
 def holds_pairs(table: Table, options: Options) -> bool:
     if options.text_column or options.style_column:
         return False
-    return bool(options.pairs) or {*_SHAPE} <= {*Columns(table).names}
+    return bool(options.pairs) or {"rewrite", "to"} <= {*Columns(table).names}
 
 
 def english(options: Options) -> CorpusFile:

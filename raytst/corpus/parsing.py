@@ -18,7 +18,9 @@ _NO_ROW = Row("", "")
 SCHEMA = pa.schema(
     dict.fromkeys(Row._fields, pa.string())
     | {"key": pa.uint64()}  # of the text
-    | {"whole_key": pa.uint64()}  # of the text, with its context and its rewrite
+    | {
+        "whole_key": pa.uint64()
+    }  # of the text, with its context, its rewrite and the pair's direction
     | {"skipped": pa.string()}  # why the row is skipped, if it is
 )
 
@@ -85,7 +87,9 @@ def as_table(given: Sequence[Row | str]) -> pa.Table:
     rows = [_NO_ROW if isinstance(row, str) else row for row in given]
     keys = [text_key(row.text) for row in rows]
     whole_keys = [
-        text_key(row.context + row.text + row.rewrite) if row.context or row.rewrite else key
+        text_key(row.context + row.text + row.rewrite + (row.rewrite and f"{row.style}>{row.to}"))
+        if row.context or row.rewrite
+        else key
         for row, key in zip(rows, keys, strict=True)
     ]
     reasons = [row if isinstance(row, str) else "" for row in given]

@@ -44,8 +44,8 @@ def _is_named(cells: list[str], below: list[list[str]], names: Collection[str]) 
 
 
 def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
-    """Short cells, one of which is unlike the few values that repeat beneath it."""
-    if any(len(cell) > 60 or re.fullmatch(r"[\d.\-]+", cell) for cell in cells):
+    """Short cells that are no numbers or sentences, one of them unlike the values beneath it."""
+    if any(len(cell) > 60 or re.fullmatch(r"[\d.\-]+|.+ .+ .+[.!]", cell) for cell in cells):
         return False
     if len(cells) == 1:
         return bool(re.fullmatch(r"\w+", cells[0]))

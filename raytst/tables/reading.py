@@ -64,9 +64,9 @@ def has_labels(text: TextFile) -> bool:
     return labels.count(None) <= len(labels) / 20 and 1 < len({*labels}) <= min(12, len(labels) / 2)
 
 
-def side_by_side(files: Mapping[str, TextFile]) -> Table:
+def side_by_side(files: Mapping[str, Location], given: Format) -> Table:
     """Two text files as two columns: line n of one belongs with line n of the other."""
-    first, second = files.values()
+    first, second = (TextFile(file, given.encoding) for file in files.values())
 
     def rows() -> NumberedRows:
         for number, lines in enumerate(itertools.zip_longest(first, second), 1):

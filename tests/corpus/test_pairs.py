@@ -152,6 +152,7 @@ def test_english_is_all_the_packages_files_as_one_table(tmp_path, monkeypatch):
     (tmp_path / "a.tsv").write_text(header + '"Go," he said\t"Please go\tpolite\tchat\n')
     (tmp_path / "b.tsv").write_text(header + "Hi\tHi\tformal\tchat\nHi\tHi\tpolite\tchat\n")
     assert open_corpus("english").name == "english"
+    assert open_corpus("english").summary.duplicates == 0
     assert learnt("english") == [
         ("source", '"Go," he said', "polite", '"Please go'),
         ("source", "Hi", "formal", "Hi"),
@@ -208,3 +209,9 @@ def test_chat_messages_are_pairs_unless_their_instructions_differ(tmp_path):
     file.write_text(file.read_text() + chat("Be casual.", "Hello.", "hi"))
     with pytest.raises(raytst.UserError, match="'system' asks for different rewrites"):
         learnt(file, pairs="user,assistant")
+
+
+def test_pairs_that_lost_their_sources_are_refused(tmp_path):
+    file = write_table(tmp_path / "p.csv", [("a b", "x"), ("c d", "y")], SHAPE[1:])
+    with pytest.raises(raytst.UserError, match="unknown column 'source'"):
+        learnt(file)

@@ -147,3 +147,8 @@ def test_a_corrupt_zip_is_named(tmp_path, command):
         archive.writestr("a.csv", table(ROWS))
     file.write_bytes(file.read_bytes()[:35] + b"\xff" * 9 + file.read_bytes()[44:])
     assert "a.zip: cannot be unpacked" in command("inspect", file, status=2).errors
+
+
+def test_a_first_sentence_with_an_odd_label_is_no_header(tmp_path):
+    rows = [("The soup was cold.", "unsure"), *ROWS]
+    assert read(tmp_path / "a.csv", table(rows)) == rows
