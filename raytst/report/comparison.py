@@ -10,33 +10,33 @@ from raytst.evaluation.items import rewrite_items
 from raytst.evaluation.scores import paired_p_value, resampled_means, statistics, totals
 from raytst.evaluation.usable import chances
 from raytst.rewriter import Rewriter
+from raytst.rewriter.engine import Engine
 from raytst.runs.plan import Plan
 
 _SENTENCES, _SAMPLES = 400, 12
-_CHANCE = 0.05  # the p-value from which a lead counts as a tie
+_TIE = 0.05  # the p-value from which a lead counts as a tie
 
 
-def compare(rewriters: Mapping[str, Rewriter], plans: Sequence[Plan]) -> dict[str, Any]:
-    """The sentences and the judge are those of the run that has most for all the models."""
-    targets = set.intersection(*({*rewriter.targets} for rewriter in rewriters.values()))
+def compare(engines: Mapping[str, Engine], plans: Sequence[Plan]) -> dict[str, Any]:
+    """The run that has the most dev sentences for these models gives them, and the classifier."""
+    targets = set.intersection(*({*engine.targets} for engine in engines.values()))
     choices = [
         ([item for item in plan.dev_items() if item.target in targets][:_SENTENCES], plan)
         for plan in plans
     ]
     if not any(items for items, _ in choices):
         raise UserError(
-            f"{quoted(rewriters)} cannot be compared. They need a target style in common, and "
+            f"{quoted(engines)} cannot be compared. They need a target style in common, and "
             "one of the runs needs its `stages` folder."
         )
     items, plan = max(choices, key=lambda choice: len(choice[0]))
     judges = plan.judges()
-    rewrites = {name: rewrite_items(rewriter, items) for name, rewriter in rewriters.items()}
+    rewrites = {name: rewrite_items(Rewriter(engine), items) for name, engine in engines.items()}
     stats = {n: statistics(items, [r.text for r in found], judges) for n, found in rewrites.items()}
-    judging = (r for r in rewriters.values() if r.info["quality"])
-    if first := next(judging, None):
+    if judge := next((engine.judge for engine in engines.values() if engine.judge), None):
         for name, found in rewrites.items():
-            stats[name]["usable"] = chances(first._engine.estimator, items, [r.text for r in found])
-    by, scores = "usable" if first else "joint", {n: totals(each) for n, each in stats.items()}
+            stats[name]["usable"] = chances(judge, items, [r.text for r in found])
+    by, scores = "usable" if judge else "joint", {n: totals(each) for n, each in stats.items()}
     samples = {name: resampled_means(each[by]) for name, each in stats.items()}
     ranking = sorted(scores, key=lambda name: -scores[name][by])
     different = [
@@ -46,13 +46,11 @@ def compare(rewriters: Mapping[str, Rewriter], plans: Sequence[Plan]) -> dict[st
         "run": plan.run.folder.name,
         "shared": items,
         "sentences": len(items),
-        "names": list(rewriters),
+        "names": list(engines),
         "scores": {name: scores[name] for name in ranking},
         "by": by,
         "intervals": {n: np.percentile(v, [2.5, 97.5]).tolist() for n, v in samples.items()},
-        "leaders": [
-            n for n in ranking if paired_p_value(samples[n], samples[ranking[0]]) >= _CHANCE
-        ],
+        "leaders": [n for n in ranking if paired_p_value(samples[n], samples[ranking[0]]) >= _TIE],
         "different": len(different),
         "samples": different[:_SAMPLES],
     }

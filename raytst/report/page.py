@@ -14,21 +14,24 @@ import torch
 from raytst.console import cell
 from raytst.errors import UserError
 from raytst.evaluation.items import Item, rewrite_items
-from raytst.evaluation.scores import collapses, quick_scores
-from raytst.methods.base import Method
-from raytst.model_folder import CARD, is_model, read_card
+from raytst.evaluation.scores import quick_scores
+from raytst.methods.base import DEFAULT_STRENGTH, Method
+from raytst.model_folder import CARD, is_model
 from raytst.report import plots
 from raytst.report.comparison import compare
 from raytst.report.usable import usable_share
+from raytst.report.verdict import verdict
 from raytst.rewriter import Rewrite, Rewriter
+from raytst.rewriter.engine import Engine
 from raytst.runs.fitting import read_history
 from raytst.runs.folder import STUDY, Run
 from raytst.runs.ledger import Ledger, Trial, changes
 from raytst.runs.plan import Plan
 from raytst.storage import Location
 
-_STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
-_SENTENCES, _SAMPLES = 400, 12
+_STRENGTHS = (0.0, 0.25, DEFAULT_STRENGTH, 0.75, 1.0)
+_PLOTTED = 400  # sentences in a t-SNE plot
+_SAMPLES = 12
 
 
 def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> None:
@@ -50,7 +53,7 @@ def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> N
             "objective": run.objective,
             "comparison": comparison,
             "corpus": run.manifest.get("corpus", ""),
-            "models": sorted(models, key=lambda model: -model["dev"][run.objective]),
+            "models": sorted(models, key=lambda model: -model["stored"][run.objective]),
             "unfinished": plots.training(history) if history else None,
             "test": run.scores.read_json() if run.scores.exists() else [],
             "trade_off": plots.trade_off(curves, trials) if curves else None,
@@ -68,15 +71,17 @@ def write_report(run: Run, file: Location, others: Sequence[Location] = ()) -> N
 def _comparison(
     run: Run, named: dict[str, Location], others: Sequence[Location]
 ) -> dict[str, Any] | None:
-    """Of the run's own models, or else of its best and the others."""
+    """Compare the run's best model with `others`, or with none given, the run's own models."""
     places = {str(place): place for place in (run.folder, *others)} if others else named
-    rewriters, plans = {}, []
-    for name, place in places.items() if len(places) > 1 else ():
-        rewriters[name] = rewriter = Rewriter.load(place, "cpu")
-        model = rewriter._engine.model
-        plan = Plan(Run(place) if others else run, model.name, model.settings)
-        plans += [plan] if plan.can_be_judged else []
-    return compare(rewriters, plans) if rewriters and (plans or others) else None
+    if len(places) < 2:
+        return None
+    engines = {name: Engine.load(place, "cpu") for name, place in places.items()}
+    plans = [
+        Plan(Run(places[name]) if others else run, engine.model.name, engine.model.settings)
+        for name, engine in engines.items()
+    ]
+    plans = [plan for plan in plans if plan.can_be_judged]
+    return compare(engines, plans) if plans or others else None
 
 
 def _holds_model(folder: Location) -> bool:
@@ -84,47 +89,57 @@ def _holds_model(folder: Location) -> bool:
 
 
 def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict[str, Any]:
-    """`shared` are a comparison's sentences. A run of corrections has too few of its own."""
-    rewriter, card, history = (
-        Rewriter.load(folder, "cpu"),
-        read_card(folder)[1],
-        read_history(folder),
-    )
-    model = rewriter._engine.model
-    plan = Plan(run, card.method, model.settings)
-    # A user may have deleted the stages, which hold the dev sentences and their judges.
-    judges = plan.judges() if plan.can_be_judged else None
-    items = plan.dev_items()[:_SENTENCES] if judges else []
-    judged = max(items, shared, key=len) if card.has_quality else []
-    curve = [
-        quick_scores(items, [r.text for r in rewrite_items(rewriter, items, strength)], judges)
-        | {"strength": strength}
-        for strength in _STRENGTHS
-        if judges
-    ]
+    """The scores are measured again, so that the verdict, the tables and the plot agree.
+
+    `shared` are a comparison's sentences, which the judge reads if the run has fewer of its own.
+    """
+    engine, history = Engine.load(folder, "cpu"), read_history(folder)
+    rewriter, plan = Rewriter(engine), Plan(run, engine.model.name, engine.model.settings)
+    dev, copy, curve, usable = dict(engine.info["dev"]), {}, [], None
+    # A user may have deleted the stages, which hold the dev sentences and their classifier.
+    items = plan.dev_items() if plan.can_be_judged else []
+    by_strength = {strength: rewrite_items(rewriter, items, strength) for strength in _STRENGTHS}
+    rewrites = by_strength[DEFAULT_STRENGTH]
+    if items:
+        judges = plan.judges()
+        copy = quick_scores(items, [item.text for item in items], judges)
+        for strength, found in by_strength.items():
+            scores = quick_scores(items, [rewrite.text for rewrite in found], judges)
+            curve.append(scores | {"strength": strength})
+            dev |= scores if strength == DEFAULT_STRENGTH else {}
+    if engine.judge and (judged := max(items, shared, key=len)):
+        found = rewrites if judged is items else rewrite_items(rewriter, judged)
+        usable = usable_share(engine.judge, judged, found)
+        dev["usable"], copy["usable"] = usable["share"], usable["share_of_copies"]
     return {
-        "name": name or card.method,
-        "id": card.id,
-        "dev": card.dev,
-        "warnings": list(collapses(card.dev)) if "copies" in card.dev else [],
-        "usable": usable_share(rewriter, judged) if judged else None,
+        "name": name or engine.model.name,
+        "id": engine.info["id"],
+        "stored": engine.info["dev"],
+        "dev": dev,
+        "baseline": copy,
+        "sentences": len(items),
+        "verdict": verdict(dev, copy),
+        "usable": usable,
         "curve": curve,
         "training": plots.training(history) if history else None,
-        "samples": list(_samples(rewriter, list(dict.fromkeys(items))[:_SAMPLES])),
-        "spaces": _spaces(model, items),
+        "samples": _samples(rewriter, dict(zip(items, rewrites, strict=True))),
+        "spaces": _spaces(engine.model, items[:_PLOTTED]),
     }
 
 
-def _samples(rewriter: Rewriter, items: Sequence[Item]) -> Iterator[dict[str, Any]]:
+def _samples(rewriter: Rewriter, rewrites: dict[Item, Rewrite]) -> list[dict[str, Any]]:
+    items = list(rewrites)[:_SAMPLES]
     masks: list[dict[str, Any]] = [{"tokens": []}] * len(items)
     with contextlib.suppress(UserError):  # the method does not mask
         masks = rewriter.mask([i.text for i in items], context=[i.context for i in items])
-    for item, rewrite, mask in zip(items, rewrite_items(rewriter, items), masks, strict=True):
-        yield {
+    return [
+        {
             "context": item.context,
-            "rewrite": rewrite,
+            "rewrite": rewrites[item],
             "attribution": _segments(item.text, mask["tokens"], lambda token: token["attribution"]),
         }
+        for item, mask in zip(items, masks, strict=True)
+    ]
 
 
 def _edited(rewrite: Rewrite) -> list[tuple[str, Any]]:
