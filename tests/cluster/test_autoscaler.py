@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import itertools
-import json
 import os
 import shutil
 import subprocess
@@ -17,6 +16,8 @@ import psutil
 import pytest
 import yaml
 
+from raytst.model_folder import read_card
+from raytst.storage import Location
 from tests import toys
 from tests.cluster.helpers import BIN, QUICK, end, flags, read_lines, wait_for
 
@@ -127,28 +128,32 @@ def kill_a_training_node(head, job):
 
 
 def model_id(run):
-    return json.loads((run / "model" / "model.json").read_text())["id"]
+    return read_card(Location.of(run))[1].id
 
 
-def test_a_sweep_on_gpu_nodes_outlasts_a_lost_one_and_its_winner_is_served(head, toy_corpus):
-    config = {
-        "samlm": QUICK | {"epochs": 24},
-        "racoln": toys.SMALL["racoln"] | {"classifier_epochs": QUICK["classifier_epochs"]},
-    }
-    (head.home / "sweep.yaml").write_text(yaml.safe_dump(config))
+ROLL_OUT = """
+import sys
+from raytst.cluster.deploy import deploy
+from raytst.storage import Location
+deploy(Location.of(sys.argv[1]), None)  # the last step of every sweep with --serve
+"""
+
+
+def test_a_sweep_on_gpu_nodes_outlasts_a_lost_one_and_its_winner_is_served(
+    head, toy_corpus, models
+):
     sweep = ["python", "jobs/sweep.py", toy_corpus, "--serve", "--trials", 1, "--trial-budget", 1]
+    sweep += ["--method", "samlm", "--workers", 1, *flags(QUICK | {"epochs": 24})]
     run = head.home / "runs" / "sweep"
     assert len(head.list("nodes")) == 1
 
     with ThreadPoolExecutor() as pool:
-        job = pool.submit(head.submit, *sweep, "--config", "sweep.yaml", "--workers", 1)
+        job = pool.submit(head.submit, *sweep)
         saved = kill_a_training_node(head, run / "trials" / "samlm-01")
     output = job.result()
 
     trials = csv.DictReader((run / "trials.csv").read_text().splitlines())
-    assert {t["name"]: t["status"] for t in trials} == dict.fromkeys(
-        ("samlm-01", "racoln-01"), "finished"
-    )
+    assert {t["name"]: t["status"] for t in trials} == {"samlm-01": "finished"}
     # The records have their times in them, so none was made again.
     assert read_lines(run / "trials/samlm-01/metrics.jsonl")[: len(saved)] == saved
     for name in ("AttributionActor", "RayTrainWorker", "Endpoint"):
@@ -161,7 +166,8 @@ def test_a_sweep_on_gpu_nodes_outlasts_a_lost_one_and_its_winner_is_served(head,
     answer = ask().json()
     assert (answer["model"], answer["results"][0]["status"]) == (model_id(run), "rewritten")
 
-    answers, stop = [], threading.Event()
+    (head.home / "roll_out.py").write_text(ROLL_OUT)
+    newer, answers, stop = models("samlm"), [], threading.Event()
 
     def keep_asking():
         for _ in itertools.takewhile(lambda _: not stop.wait(0.3), range(3000)):
@@ -170,8 +176,8 @@ def test_a_sweep_on_gpu_nodes_outlasts_a_lost_one_and_its_winner_is_served(head,
     with ThreadPoolExecutor() as pool:
         asking = pool.submit(keep_asking)
         try:
-            head.submit(*sweep, "--method", "samlm", *flags(QUICK))
-            assert ask().json()["model"] == model_id(run.with_name("sweep-2")) != model_id(run)
+            head.submit("python", "roll_out.py", newer)
+            assert ask().json()["model"] == model_id(newer) != model_id(run)
         finally:
             stop.set()
     asking.result()

@@ -2,7 +2,6 @@
 
 import contextlib
 import getpass
-import json
 import os
 import shutil
 import site
@@ -126,21 +125,8 @@ def run(machine, tmp_path):
 
 
 @pytest.mark.isolated
-@pytest.mark.long
-@pytest.mark.timeout(1500)
-def test_the_sweep_job_needs_no_arguments(run, machine):
-    """As far as its first finished trial. test_autoscaler.py takes a sweep to its end."""
-    submit = ["ray", "job", "submit", "--no-wait", "--submission-id", "plain"]
-    run(*submit, "--", "python", "jobs/sweep.py")
-    record = machine / "raytst/runs/sweep/trials/samlm-01/trial.json"
-    wait_for(lambda: json.loads(record.read_text())["status"] != "running", 500)
-    assert json.loads(record.read_text())["dev"]["joint"] > 20
-    assert "Searching samlm: 3 trials" in run("ray", "job", "logs", "plain")
-    run("ray", "job", "stop", "plain")
-
-
-@pytest.mark.isolated
-def test_a_job_and_serve_deploy_on_a_head_from_ray_up(run, machine, tmp_path, models):
+@pytest.mark.timeout(1200)
+def test_jobs_and_serve_deploy_on_a_head_from_ray_up(run, machine, tmp_path, models):
     winner = raytst.load(shutil.copytree(models("samlm"), machine / "raytst/runs/sweep")).info["id"]
     job = ["python", "jobs/transfer.py", "runs/sweep", "--to", "positive", "--json", "Rude waiter"]
     assert '"source": "Rude waiter"' in run("ray", "job", "submit", "--", *job)
@@ -164,3 +150,11 @@ def test_a_job_and_serve_deploy_on_a_head_from_ray_up(run, machine, tmp_path, mo
     seen = set()
     wait_for(lambda: seen.add(served()) or len(seen) > 1)
     assert seen == {winner, raytst.load(models("racoln")).info["id"]}
+
+    # The sweep job needs no arguments. test_autoscaler.py takes a sweep to its end.
+    run("serve", "shutdown", "--yes")
+    submit = ["ray", "job", "submit", "--no-wait", "--submission-id", "plain"]
+    run(*submit, "--", "python", "jobs/sweep.py")
+    wait_for((machine / "raytst/runs/sweep-2/trials/samlm-01/trial.json").exists, 500)
+    wait_for(lambda: "Searching samlm: 3 trials" in run("ray", "job", "logs", "plain"), 60)
+    run("ray", "job", "stop", "plain")

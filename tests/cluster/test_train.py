@@ -160,6 +160,7 @@ def test_curves_go_to_tensorboard_and_with_the_model_to_mlflow(
     ] == joint
     model = client.download_artifacts(logged.info.run_id, "model")
     assert raytst.load(model).info == raytst.load(out).info
+    assert logged.info.run_name == "run/samlm"
     (events,) = (out / "tensorboard" / "samlm").iterdir()
     assert events.read_bytes().count(b"loss/reconstruction") >= len(records)
 
