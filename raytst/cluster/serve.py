@@ -24,11 +24,11 @@ from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import changed, cluster_address, connect, too_busy
 from raytst.console import note, warn
 from raytst.errors import RaytstError, UserError
-from raytst.model_folder import load_model
+from raytst.model_folder import read_card
 from raytst.serving.app import Service, key_digest
 from raytst.serving.config import KEY_VARIABLE, ServeConfig
 from raytst.serving.guard import BODY_LIMIT_VARIABLE
-from raytst.serving.live import LiveModel
+from raytst.serving.live import LiveModel, check_model
 from raytst.serving.metrics import Meter
 from raytst.storage import Location, digest
 
@@ -54,7 +54,7 @@ class Endpoint:
             logging.getLogger("ray.serve").warning("torch cannot use this replica's GPU.")
         model = LiveModel(Location.of(config.model), session / f"raytst-{name}", own_device())
         self._service = Service(config, model, key, meter.record.remote)
-        self._upkeep = asyncio.ensure_future(self._service.keep_up())
+        self._upkeep = asyncio.ensure_future(self._service.maintain())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._service.build()
@@ -66,11 +66,11 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     key = arguments.pop("key_sha256", None) or key_digest(os.environ.get(KEY_VARIABLE))
     config = ServeConfig.checked(arguments)
     path = Location.of(config.model)
-    load_model(path)
+    check_model(path)
     capacity = Capacity.of_cluster(beside_serve=False)
     gpus, total = config.gpus, capacity.gpus
     if gpus is None:  # a whole GPU each if there are enough, and otherwise equal shares
-        gpus = int(100 / math.ceil(config.most_replicas / total)) / 100 if total else 0
+        gpus = int(100 / math.ceil(config.replica_limit / total)) / 100 if total else 0
     room = sum(min(c, g * int(1 / gpus)) if gpus else c for c, g in capacity.possible)
     if config.min_replicas > room:
         raise UserError(
@@ -80,11 +80,11 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     meter = serve.deployment(Meter, ray_actor_options={"num_cpus": 0}, logging_config=LOGGING)
     endpoint = serve.deployment(
         Endpoint,
-        # Half a CPU is reserved, so that a full cluster has room for a replica's successor.
+        # Half a CPU is reserved, so that a full cluster has room to replace a replica.
         ray_actor_options={"num_cpus": 0.5, "num_gpus": gpus},
         autoscaling_config={
             "min_replicas": config.min_replicas,
-            "max_replicas": min(config.most_replicas, room),
+            "max_replicas": min(config.replica_limit, room),
             "target_ongoing_requests": 8,
             "look_back_period_s": 10,
             "metrics_interval_s": 2,
@@ -104,7 +104,7 @@ def build(arguments: dict[str, Any]) -> serve.Application:
 
 @contextlib.contextmanager
 def serving(config: ServeConfig, host: str, port: int, address: str | None) -> Iterator[None]:
-    load_model(Location.of(config.model))
+    folder, _ = read_card(Location.of(config.model))
     if not _is_loopback(host) and not os.environ.get(KEY_VARIABLE):
         warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
     _check_port(host, port)
@@ -113,7 +113,7 @@ def serving(config: ServeConfig, host: str, port: int, address: str | None) -> I
     with changed(os.environ, settings), connect(address):
         if config.gpus != 0:
             check_gpus(bring_up(Capacity.of_cluster(beside_serve=False), wanted=1, least=1))
-        check_visible(Location.of(config.model))
+        check_visible(folder)
         application = build(config.model_dump())
         if others := serve.status().applications:
             raise UserError(

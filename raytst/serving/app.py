@@ -19,18 +19,20 @@ from starlette.exceptions import HTTPException as StarletteError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from raytst.errors import UserError
-from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.rewriter import records
-from raytst.serving.batcher import Batcher, Overloaded, TooMuch
+from raytst.rewriter.engine import Engine
+from raytst.serving.batcher import Batcher, Overloaded, TooSlow
 from raytst.serving.config import ServeConfig
 from raytst.serving.guard import BodyLimit, json_response, refusal
 from raytst.serving.live import LiveModel
 from raytst.serving.metrics import Event
 from raytst.serving.schema import MaskBody, TransferAnswer, TransferBody
 
-_OPEN = ("/", "/health", "/docs", "/openapi.json")  # routes that need no key
-_ROUTES = (*_OPEN, "/transfer", "/mask", "/model", "/metrics")
+_OPEN_ROUTES = ("/", "/health", "/docs", "/openapi.json")  # routes that need no key
+_ROUTES = (*_OPEN_ROUTES, "/transfer", "/mask", "/model", "/metrics")
 _MAX_KEEP = 1000  # phrases in a request
+_MAX_PHRASE = 1000  # characters
+_OPTIONS = {"strength", "n_best", "quality", "min_quality"}
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
@@ -48,18 +50,16 @@ class Service:
     def __init__(self, config: ServeConfig, model: LiveModel, key: str | None, record: Record):
         self.config, self.model, self._key, self._record = config, model, key, record
         self._events: list[Event] = []
-        self._batcher = Batcher(
-            config, lambda: model.rewriter, lambda size: self._events.append(("batch", (), size))
-        )
+        self._batcher = Batcher(config, lambda size: self._events.append(("batch", (), size)))
 
-    async def keep_up(self) -> None:
+    async def maintain(self) -> None:
         """Follow the model's folder, and send metrics, for as long as the replica lives."""
 
         async def report() -> None:
             while True:
                 await asyncio.sleep(1)
                 if self._events:
-                    with contextlib.suppress(Exception):  # metrics are not worth a replica
+                    with contextlib.suppress(Exception):  # lost metrics must not end a replica
                         await self._flush(render=False)
 
         await asyncio.gather(self.model.follow(self.config.watch_seconds), report())
@@ -75,11 +75,7 @@ class Service:
         @app.post("/transfer", response_model=TransferAnswer)
         async def transfer(body: TransferBody) -> Response:
             """Rewrite `text` or `texts` into the style `to`."""
-            strength = DEFAULT_STRENGTH if body.strength is None else body.strength
-            shared = records.Request(
-                "", body.to, "", strength, (), body.n_best, body.quality, body.min_quality
-            )
-            answer = await self._answer(body, shared)
+            answer = await self._answer(body)
             statuses = collections.Counter(result["status"] for result in answer["results"])
             self._events += [("rewrites", (status,), count) for status, count in statuses.items()]
             return json_response(answer)
@@ -87,13 +83,12 @@ class Service:
         @app.post("/mask")
         async def mask(body: MaskBody) -> Response:
             """Each token's attribution, and whether the model would mask it."""
-            shared = records.Request("", self.model.rewriter.targets[0])
-            return json_response(await self._answer(body, shared, explain=True))
+            return json_response(await self._answer(body))
 
         @app.get("/model")
         async def model() -> Response:
-            """The model that is answering, and why its folder's is not, if they differ."""
-            return json_response(self.model.rewriter.info | {"problem": self.model.problem})
+            """The model that is answering, and the `problem` if a newer one could not load."""
+            return json_response(self.model.engine.info | {"problem": self.model.problem})
 
         @app.get("/health")
         async def health() -> Response:
@@ -114,39 +109,26 @@ class Service:
         app.add_middleware(self._gate)
         return app
 
-    async def _answer(
-        self, body: MaskBody, shared: records.Request, explain: bool = False
-    ) -> dict[str, Any]:
-        config, texts, keep = self.config, body.all_texts, body.phrases
-        for what, size, limit in (
-            ("the number of texts", len(texts), config.max_texts),
-            (
-                "a text's length",
-                max(map(len, texts + body.contexts), default=0),
-                config.max_text_length,
-            ),
-            ("the number of phrases to keep", len(keep), _MAX_KEEP),
-            ("the length of the phrases to keep", sum(map(len, keep)), config.max_text_length),
-        ):
-            if size > limit:
-                raise HTTPException(413, f"{what} is {size:,}, over the limit of {limit:,}")
-        pairs = zip(texts, body.contexts, strict=True)
-        requests = [replace(shared, text=t, context=c, keep=tuple(keep)) for t, c in pairs]
+    async def _answer(self, body: MaskBody) -> dict[str, Any]:
+        config, engine = self.config, self.model.engine
+        _check_size(body, config)
         try:
-            self.model.rewriter._engine.check(shared)
+            shared = _shared_options(body, engine)
+            pairs = zip(body.all_texts, body.contexts, strict=True)
+            requests = [replace(shared, text=text, context=context) for text, context in pairs]
             async with asyncio.timeout(config.max_seconds):
-                return await self._batcher.submit(requests, explain)
+                return await self._batcher.submit(engine, requests, type(body) is MaskBody)
         except UserError as error:
             raise HTTPException(422, str(error)) from None
         except Overloaded:
             raise HTTPException(429, "the queue is full. Try again shortly") from None
-        except TooMuch as error:
+        except TooSlow as error:
             raise HTTPException(413, str(error)) from None
         except TimeoutError:
             reason = f"the request took over the limit of {config.max_seconds:g} s"
             raise HTTPException(503, f"the model is busy: {reason}. Try again later") from None
         except Exception:
-            raise HTTPException(500, "the model failed on this request") from None
+            raise HTTPException(500, "the model failed on this text. Try another") from None
 
     def _gate(self, app: ASGIApp) -> ASGIApp:
         """Checks the key before the body is read, and counts every answer."""
@@ -165,7 +147,11 @@ class Service:
                     self._events.append(("latency", (route,), time.monotonic() - started))
                 await send(message)
 
-            if self._key and route not in _OPEN and not self._has_key(dict(scope["headers"])):
+            if (
+                self._key
+                and route not in _OPEN_ROUTES
+                and not self._has_key(dict(scope["headers"]))
+            ):
                 reason = "a valid API key is needed. Send it as: Authorization: Bearer KEY"
                 return await refusal(401, reason)(scope, receive, counting)
             return await app(scope, receive, counting)
@@ -178,6 +164,33 @@ class Service:
             hmac.compare_digest(hashlib.sha256(given).hexdigest(), self._key or "")
             for given in (bearer, headers.get(b"x-api-key", b""))
         )
+
+
+def _check_size(body: MaskBody, config: ServeConfig) -> None:
+    def check(what: str, size: int, limit: int, cure: str) -> None:
+        if size > limit:
+            raise HTTPException(413, f"{what} is {size:,}, over the limit of {limit:,}. {cure}")
+
+    texts, keep, length = body.all_texts, body.phrases, config.max_text_length
+    check("the number of texts", len(texts), config.max_texts, "Send them in several requests")
+    check("the number of phrases to keep", len(keep), _MAX_KEEP, "Send fewer")
+    for what, strings, limit, cure in (
+        ("a text", texts, length, "Split it, and send one part at a time"),
+        ("a context", body.contexts, length, "Shorten it"),
+        ("a phrase to keep", keep, _MAX_PHRASE, "Split it into shorter phrases"),
+    ):
+        check(f"the number of characters in {what}", max(map(len, strings), default=0), limit, cure)
+    check("the length of all phrases to keep", sum(map(len, keep)), length, "Send fewer")
+
+
+def _shared_options(body: MaskBody, engine: Engine) -> records.Request:
+    """A checked request that has everything but a text and its context."""
+    request = records.Request("", engine.targets[0], keep=tuple(body.phrases))
+    if isinstance(body, TransferBody):
+        options = body.model_dump(include=_OPTIONS, exclude_none=True)
+        request = replace(request, to=engine.target(body.to), **options)
+    engine.check(request)
+    return request
 
 
 async def _invalid(request: Request, error: Any) -> Response:

@@ -12,48 +12,45 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from raytst.errors import UserError
-from raytst.rewriter import Rewriter
+from raytst.rewriter.engine import Engine
 from raytst.rewriter.records import Request, Sentence
 from raytst.serving.call import Answer, Call, characters_of
 from raytst.serving.config import ServeConfig
 
-_SLICE_SECONDS = 0.2  # a shorter one costs large requests much of their rate
-_LEAST_SLICE = 256  # characters: about five sentences, which cost little more than one
-_MOST_SLICE = 32_768
-_TRIAL_SECONDS = 1.0  # of the model's time, in which a request shows its rate
-_GATHER = 0.004  # seconds of quiet after which a batch stops waiting for the rest of its crowd
+_SLICE_SECONDS = 0.2  # shorter slices would slow large requests down
+_MIN_SLICE = 256  # characters: about five sentences, which cost little more than one
+_MAX_SLICE = 32_768
+_MEASURE_SECONDS = 1.0  # of the model's time, after which a request's rate is known
+_GATHER_SECONDS = 0.004  # without a new request, after which a batch starts
 
 
 class Overloaded(Exception):
     pass
 
 
-class TooMuch(Exception):
+class TooSlow(Exception):
     """The request could not finish in time, even with the model to itself."""
 
 
 class Batcher:
-    def __init__(
-        self, config: ServeConfig, current: Callable[[], Rewriter], observe: Callable[[int], None]
-    ) -> None:
-        self._config, self._current, self._observe = config, current, observe
+    def __init__(self, config: ServeConfig, observe: Callable[[int], None]) -> None:
+        """`observe` is told the number of texts in each batch."""
+        self._config, self._observe = config, observe
         self._calls: list[Call] = []  # oldest first
         self._running: list[Call] = []
         self._thread = ThreadPoolExecutor(1)
         self._worker: asyncio.Task[None] | None = None
         self._arrived = asyncio.Event()
-        self._crowd = 1  # how many callers were recently active at once
-        self._room: float = _LEAST_SLICE  # characters in a slice
-        self._timed: Rewriter | None = None  # the model that `_room` was found for
+        self._recent_callers = 1  # how many callers were recently active at once
+        self._slice_size: float = _MIN_SLICE  # characters in a slice
+        self._timed_engine: Engine | None = None  # the one that the slice size was measured on
 
-    async def submit(self, requests: Sequence[Request], explain: bool = False) -> Answer:
-        call = Call(self._current(), requests, explain)
-        for request in requests[:1]:
-            call.rewriter._engine.check(request)
+    async def submit(self, engine: Engine, requests: Sequence[Request], masks: bool) -> Answer:
+        call = Call(engine, requests, masks)
         waiting = [other for other in self._calls[1:] if other not in self._running]
         queued = sum(each.texts_left for each in (*waiting, call))
         if len(waiting) >= self._config.max_queued_requests or (
-            waiting and queued > self._config.max_queued_texts and call.size > _LEAST_SLICE
+            waiting and queued > self._config.max_queued_texts and call.size > _MIN_SLICE
         ):
             raise Overloaded
         self._calls.append(call)
@@ -72,36 +69,36 @@ class Batcher:
         loop, for_large = asyncio.get_running_loop(), False
         while calls := await self._gathered():
             self._running = calls = self._choose(calls, for_large)
-            for_large = calls[0].left <= self._room
+            for_large = calls[0].left <= self._slice_size
             begun = sum(call.texts_begun for call in calls)
             errors = await loop.run_in_executor(self._thread, self._run, calls)
             if begun := sum(call.texts_begun for call in calls) - begun:
                 self._observe(begun)
-            self._crowd, self._running = len(self._calls), []
+            self._recent_callers, self._running = len(self._calls), []
             for call, error in zip(calls, errors, strict=True):
                 self._settle(call, error)
 
     async def _gathered(self) -> list[Call]:
         """A small batch costs nearly as much as a full one, so wait while callers keep coming."""
         with contextlib.suppress(TimeoutError):
-            while 0 < len(calls := self._open()) < self._crowd:
-                if sum(call.left for call in calls) >= self._room:
+            while 0 < len(calls := self._open()) < self._recent_callers:
+                if sum(call.left for call in calls) >= self._slice_size:
                     break
                 self._arrived.clear()
-                async with asyncio.timeout(_GATHER * min(self._crowd, 4)):
+                async with asyncio.timeout(_GATHER_SECONDS * min(self._recent_callers, 4)):
                     await self._arrived.wait()
         return self._open()
 
     def _choose(self, calls: list[Call], for_large: bool) -> list[Call]:
-        if calls[0].rewriter is not self._timed:
-            self._timed, self._room = calls[0].rewriter, _LEAST_SLICE
-        small = [call for call in calls if call.left <= self._room]
-        large = [call for call in calls if call.left > self._room]
+        if calls[0].engine is not self._timed_engine:
+            self._timed_engine, self._slice_size = calls[0].engine, _MIN_SLICE
+        small = [call for call in calls if call.left <= self._slice_size]
+        large = [call for call in calls if call.left > self._slice_size]
         if large and (for_large or not small):
-            return [min(large, key=lambda call: (call.seconds >= _TRIAL_SECONDS, call.left))]
-        chosen, room = [], self._room
+            return [min(large, key=lambda call: (call.seconds >= _MEASURE_SECONDS, call.left))]
+        chosen, room = [], self._slice_size
         for call in small:
-            if call.rewriter is small[0].rewriter and call.left <= room:
+            if call.engine is small[0].engine and call.left <= room:
                 chosen.append(call)
                 room -= call.left
         return chosen
@@ -109,19 +106,19 @@ class Batcher:
     def _settle(self, call: Call, error: Exception | None) -> None:
         if call.answer.done():
             return
-        if error := error or self._too_much(call):
+        if error := error or self._too_slow(call):
             call.answer.set_exception(error)
         elif not call.left:
-            call.answer.set_result({"results": call.results, "model": call.rewriter.info["id"]})
+            call.answer.set_result({"results": call.results, "model": call.engine.info["id"]})
 
-    def _too_much(self, call: Call) -> TooMuch | None:
+    def _too_slow(self, call: Call) -> TooSlow | None:
         """The margin for error shrinks as more of the request is measured."""
         if not (call.left and call.seconds):
             return None
         rate, limit = (call.size - call.left) / call.seconds, self._config.max_seconds
-        if call.size / rate <= limit * (1 + _TRIAL_SECONDS / call.seconds):
+        if call.size / rate <= limit * (1 + _MEASURE_SECONDS / call.seconds):
             return None
-        return TooMuch(
+        return TooSlow(
             f"the request would take about {call.size / rate:,.0f} s, over the limit of "
             f"{limit:g} s. Send up to {rate * limit / 2:,.0f} characters at a time"
         )
@@ -132,12 +129,10 @@ class Batcher:
 
         def attempt(calls: list[Call]) -> int:
             for call in calls:
-                parts[call] = parts[call] if call in parts else call.take(self._room)
-            engine = calls[0].rewriter._engine
-            worked = engine.mask_sentences([s for c in calls if c.explain for s in parts[c]])
-            worked += engine.rewrite_sentences(
-                [s for c in calls if not c.explain for s in parts[c]]
-            )
+                parts[call] = parts[call] if call in parts else call.take(self._slice_size)
+            engine = calls[0].engine
+            worked = engine.mask_sentences([s for c in calls if c.masks for s in parts[c]])
+            worked += engine.rewrite_sentences([s for c in calls if not c.masks for s in parts[c]])
             for call in calls:
                 call.collect()
             return characters_of(worked)
@@ -155,10 +150,10 @@ class Batcher:
             return list(map(alone, calls)) if len(calls) > 1 else [_logged(error)]
         seconds = time.monotonic() - started
         calls[0].seconds += seconds / len(calls)
-        # Sentences that needed no work do not count, or the next hard ones would make a long slice.
-        if worked >= self._room / 2 or seconds > _SLICE_SECONDS:
-            fits = min(worked * _SLICE_SECONDS / seconds, 2 * self._room, _MOST_SLICE)
-            self._room = max(_LEAST_SLICE, fits)
+        # Sentences that needed no work are not counted, as they would make the model seem faster.
+        if worked >= self._slice_size / 2 or seconds > _SLICE_SECONDS:
+            fits = min(worked * _SLICE_SECONDS / seconds, 2 * self._slice_size, _MAX_SLICE)
+            self._slice_size = max(_MIN_SLICE, fits)
         return [None] * len(calls)
 
 

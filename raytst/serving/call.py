@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from raytst.rewriter import Rewriter
 from raytst.rewriter.assembly import masked_text, rewritten_text
+from raytst.rewriter.engine import Engine
 from raytst.rewriter.records import Request, Sentence
 
 _TEXT_UNIT = 200  # characters: a longer text counts as several in the queue
@@ -15,13 +15,13 @@ Answer = dict[str, Any]
 
 
 class Call:
-    """It keeps its model, so that a rollout cannot give one answer from two."""
+    """A call keeps its engine, so that a rollout cannot mix two models in one answer."""
 
-    def __init__(self, rewriter: Rewriter, requests: Sequence[Request], explain: bool) -> None:
-        self.rewriter, self.explain = rewriter, explain
+    def __init__(self, engine: Engine, requests: Sequence[Request], masks: bool) -> None:
+        self.engine, self.masks = engine, masks
         self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self.size = self.left = sum(1 + len(request.text) for request in requests)  # characters
-        self.seconds = 0.0  # that the model has spent on it alone
+        self.seconds = 0.0  # the model's time that was spent on it
         self.results: list[dict[str, Any]] = []
         self._units = sum(1 + len(request.text) // _TEXT_UNIT for request in requests)
         self._unread = deque(requests)
@@ -45,7 +45,7 @@ class Call:
                 self.left -= len(taken[-1].segment.text)
             else:
                 request = self._unread.popleft()
-                self._pending += self.rewriter._engine.sentences(request)
+                self._pending += self.engine.sentences(request)
                 self._begun.append((request, list(self._pending)))
                 self.left -= 1 + len(request.text) - characters_of(self._pending)
         return taken
@@ -54,7 +54,7 @@ class Call:
         """Assemble the texts whose sentences have all been through the model."""
         while len(self._begun) > bool(self._pending):
             text = self._begun.popleft()
-            result = masked_text(*text) if self.explain else rewritten_text(*text).to_dict()
+            result = masked_text(*text) if self.masks else rewritten_text(*text).to_dict()
             self.results.append(result)
 
 

@@ -21,14 +21,14 @@ class ServeConfig(Checked):
     max_queued_requests: int = Field(64, ge=1)  # in a replica, and again in front of them all
     max_queued_texts: int = Field(4096, ge=1)  # in a replica
     max_seconds: float = Field(60, gt=0)  # for a request
-    watch_seconds: float = Field(2, gt=0)  # between looks at the model folder
+    watch_seconds: float = Field(2, gt=0)  # between checks of the model folder
 
     @model_validator(mode="after")
     def _replicas_in_order(self) -> Self:
-        if self.most_replicas < self.min_replicas:
-            raise ValueError("the most replicas cannot be fewer than the least. Swap them")
+        if self.replica_limit < self.min_replicas:
+            raise ValueError("max_replicas cannot be less than min_replicas. Swap them")
         return self
 
     @property
-    def most_replicas(self) -> int:
+    def replica_limit(self) -> int:
         return self.max_replicas or self.min_replicas

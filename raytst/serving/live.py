@@ -1,60 +1,70 @@
-"""The model that is being served, which follows its folder."""
+"""The model that is being served, which is replaced when its folder changes."""
 
 import asyncio
+import hashlib
 import logging
 
-from raytst.errors import RaytstError
+from raytst.errors import RaytstError, damaged
 from raytst.model_folder import copy_model, read_card
-from raytst.rewriter import Rewriter
+from raytst.rewriter.engine import Engine
 from raytst.storage import Location
 
 _log = logging.getLogger("ray.serve")
 
 
+def check_model(path: Location) -> None:
+    """Check a model's card and checksums without loading it."""
+    folder, card = read_card(path)
+    for name, checksum in card.sha256.items():
+        if not (folder / name).exists():
+            raise damaged(folder, f"{name} is missing")
+        with (folder / name).open() as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != checksum:  # type: ignore[arg-type]
+                raise damaged(folder, f"{name} does not match its checksum")
+
+
 class LiveModel:
     """A new model replaces the old only once it has loaded and answered.
 
-    A copy of the last good one is kept in `spares`, for replicas that start while the folder is
+    A copy of the last good one is kept in `backups`, for replicas that start while the folder is
     broken.
     """
 
-    def __init__(self, path: Location, spares: Location, device: str | None = None) -> None:
-        self.path, self._spares, self._device = path, spares, device
+    def __init__(self, path: Location, backups: Location, device: str | None = None) -> None:
+        self.path, self._backups, self._device = path, backups, device
         self.problem: str | None = None
         try:
-            self.rewriter = self._load()
+            self.engine = self._load()
         except RaytstError as error:
-            if not (spares / "current.json").exists():
+            if not (backups / "current.json").exists():
                 raise
-            self.rewriter = self._ready(spares / (spares / "current.json").read_json())
+            self.engine = self._warmed_up(backups / (backups / "current.json").read_json())
             self.problem = str(error)
 
-    def _ready(self, folder: Location) -> Rewriter:
-        """Nothing is left to read from the folder, which may be replaced at any time."""
-        rewriter = Rewriter.load(folder, self._device)
-        rewriter._engine.warm_up()
-        if rewriter.info["quality"]:
-            rewriter.assess("It is.", "It was.")
-        return rewriter
+    def _warmed_up(self, folder: Location) -> Engine:
+        """The warm-up reads every file, since the folder may be replaced at any time after it."""
+        engine = Engine.load(folder, self._device)
+        engine.warm_up()
+        return engine
 
-    def _load(self) -> Rewriter:
+    def _load(self) -> Engine:
         folder, card = read_card(self.path)
-        rewriter = self._ready(folder)
-        copy_model(folder, self._spares / card.id)
-        (self._spares / "current.json").write_json(card.id)
-        for spare in self._spares.children():
-            if spare.name not in (card.id, "current.json") and not spare.name.startswith("."):
-                spare.remove()
-        return rewriter
+        engine = self._warmed_up(folder)
+        copy_model(folder, self._backups / card.id)
+        (self._backups / "current.json").write_json(card.id)
+        for backup in self._backups.children():
+            if backup.name not in (card.id, "current.json") and not backup.name.startswith("."):
+                backup.remove()
+        return engine
 
     def refresh(self) -> None:
         try:
-            if read_card(self.path)[1].id != self.rewriter.info["id"]:
-                self.rewriter = self._load()
+            if read_card(self.path)[1].id != self.engine.info["id"]:
+                self.engine = self._load()
             self.problem = None
         except Exception as error:  # whatever is wrong with the new model, the old one serves on
             if str(error) != self.problem:
-                _log.warning("Still serving %s: %s", self.rewriter.info["id"], error)
+                _log.warning("Still serving %s: %s", self.engine.info["id"], error)
             self.problem = str(error)
 
     async def follow(self, seconds: float) -> None:

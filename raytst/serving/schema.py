@@ -1,19 +1,31 @@
 """The bodies of the HTTP API, which are also its OpenAPI description."""
 
-from typing import Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from raytst.rewriter.records import MOST_BEST, Status
+from raytst.errors import unknown
+from raytst.rewriter.records import MOST_BEST, Reason, Status
+
+# Validation runs on the event loop, so it must stop at the first error: a body can hold a million.
+Strings = Annotated[list[str], Field(fail_fast=True)]
 
 
 class MaskBody(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     text: str | None = None
-    texts: list[str] | None = None
-    context: str | list[str] | None = Field(None, description="One for all texts, or one for each")
-    keep: str | list[str] | None = Field(None, description="Words and phrases never to change")
+    texts: Strings | None = None
+    context: str | Strings | None = Field(None, description="One for all texts, or one for each")
+    keep: str | Strings | None = Field(None, description="Words and phrases never to change")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, body: Any) -> Any:
+        for name in body if isinstance(body, dict) else ():
+            if name not in cls.model_fields:
+                raise unknown("field", name[:50], cls.model_fields)
+        return body
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -38,7 +50,7 @@ class MaskBody(BaseModel):
 
 
 class TransferBody(MaskBody):
-    to: str = Field(max_length=1000, description="The target style")
+    to: str | None = Field(None, max_length=1000, description="The style, if there are several")
     strength: float | None = Field(None, ge=0, le=1, description="Higher trades content for style")
     n_best: int = Field(1, ge=1, le=MOST_BEST, description="Over 1, results have `alternatives`")
     quality: bool = Field(False, description="Estimate whether each is usable, and rank by that")
@@ -58,6 +70,11 @@ class Edit(BaseModel):
     replacement: str
 
 
+class Failure(BaseModel):
+    sentence: str
+    reason: Reason
+
+
 class Rewrite(BaseModel):
     source: str
     text: str
@@ -66,6 +83,8 @@ class Rewrite(BaseModel):
     score: float
     edits: list[Edit]
     quality: Quality | None
+    failures: list[Failure]
+    by: Literal["model", "teacher"]
     alternatives: "list[Rewrite] | None" = None
 
 

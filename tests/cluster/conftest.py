@@ -6,15 +6,13 @@ import psutil
 import pytest
 
 from raytst.cluster.runtime import connect
-from raytst.cluster.serve import PRIVATE_SETTINGS
 from tests.cluster.helpers import alive, end
 
 
 @pytest.fixture(scope="module")
 def private_ray():
     """One Ray of two CPUs for a module's tests, whatever the machine has."""
-    settings = PRIVATE_SETTINGS | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 0}'}
-    with mock.patch.dict(os.environ, settings), connect():
+    with mock.patch.dict(os.environ, RAY_OVERRIDE_RESOURCES='{"CPU": 2, "GPU": 0}'), connect():
         yield
 
 

@@ -18,7 +18,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from ray import serve
 
 import raytst
+from raytst.cluster.nodes import check_gpus
+from raytst.cluster.resources import Capacity
 from raytst.cluster.serve import APPLICATION, build, serving
+from raytst.methods import METHODS
 from raytst.serving.config import ServeConfig
 from tests.cluster.helpers import free_port, wait_for
 
@@ -39,10 +42,13 @@ def live(models, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def client(private_ray, live):
-    port = free_port()
+def client(live):
+    """On a Ray that declares one GPU, and whose proxy starts more slowly than Ray waits for."""
+    port, resources = free_port(), '{"CPU": 2, "GPU": 1}'
     with (
-        mock.patch.dict(os.environ, RAYTST_API_KEY=KEY),
+        mock.patch.dict(os.environ, RAYTST_API_KEY=KEY, RAY_OVERRIDE_RESOURCES=resources),
+        mock.patch("ray.serve._private.api.HTTP_PROXY_TIMEOUT", 0.01),
+        mock.patch("ray.serve._private.client.HTTP_PROXY_TIMEOUT", 0.05),
         serving(ServeConfig(model=str(live), **LIMITS), "127.0.0.1", port, None),
         httpx.Client(
             base_url=f"http://127.0.0.1:{port}",
@@ -129,23 +135,6 @@ def test_routes_and_the_key(client):
     assert post(client, texts=[]).json()["results"] == []
 
 
-@pytest.mark.parametrize(
-    ("body", "status", "message"),
-    [
-        ({}, 422, "either text or texts"),
-        ({"text": 7}, 422, "text: Input should be a valid string"),
-        ({"text": "a", "strength": 2}, 422, "strength"),
-        ({"text": "a", "strenght": 1}, 422, "strenght"),
-        ({"texts": ["a"], "context": []}, 422, "one for each"),
-        ({"texts": ["a"] * 301}, 413, "301, over the limit of 300"),
-        ({"text": "a" * 20_001}, 413, "over the limit of 20,000"),
-    ],
-)
-def test_refusals(client, body, status, message):
-    answer = post(client, **body)
-    assert (answer.status_code, message in answer.json()["error"]) == (status, True)
-
-
 def test_an_oversized_body_is_refused_before_it_is_sent(client):
     with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as connection:
         connection.sendall(
@@ -156,97 +145,12 @@ def test_an_oversized_body_is_refused_before_it_is_sent(client):
     assert client.post("/transfer", content=b"\xff{").status_code == 422
 
 
-def test_the_page(client, browser):
-    def element(name):
-        return browser.find_element("id", name)
-
-    browser.get(str(client.base_url))
-    wait_for(element("key").is_displayed, 20)
-    element("key").send_keys(KEY + "\t")
-    wait_for(lambda: element("model").text, 20)
-    text = f"😡 <img src=x onerror=alert(1)> {BAD}"
-    browser.execute_script("arguments[0].value = arguments[1]", element("text"), text)
-    element("go").click()
-    wait_for(element("result").is_displayed, 20)
-    assert element("attribution").text == text
-    assert "rude" in [old.text for old in browser.find_elements("css selector", "#edits del")]
-    assert browser.find_element("css selector", "#edits ins").text in element("rewrite").text
-    assert not browser.find_elements("tag name", "img")
-    fetched = browser.execute_script(
-        "return performance.getEntriesByType('resource').map(r => r.name)"
-    )
-    assert all(url.startswith(str(client.base_url)) for url in fetched)
-
-
-def test_the_page_keeps_its_choices_and_shows_no_stale_result(client, browser):
-    def element(name):
-        return browser.find_element("id", name)
-
-    def rewrite(**fields):
-        for name, value in fields.items():
-            element(name).clear()
-            element(name).send_keys(value)
-        element("go").click()
-        wait_for(lambda: not element("working").is_displayed(), 20)
-
-    browser.get(str(client.base_url))
-    wait_for(lambda: "needs an API key" in element("error").text, 20)
-    rewrite(text=BAD, keep="wait, Waiter", key=KEY)  # the first click, straight from the key
-    assert element("rewrite").text not in ("", BAD)
-    assert element("unmatched").text == "Not in the text, so not kept: wait"
-
-    element("to").send_keys("negative")
-    rewrite(key="wrong")
-    assert ("key is wrong" in element("error").text, element("result").is_displayed()) == (1, 0)
-    rewrite(keep="", key=KEY)
-    assert element("to").get_attribute("value") == "negative"
-    assert (element("rewrite").text, element("unmatched").is_displayed()) == (BAD, False)
-
-    rewrite(text="  ")
-    assert (element("error").text, element("result").is_displayed()) == (
-        "Type a text to rewrite.",
-        0,
-    )
-
-
-def test_the_page_shows_quality_and_what_is_withheld(client, browser, live, models, judged):
-    def element(name):
-        return browser.find_element("id", name)
-
-    def rewrite():
-        element("go").click()
-        wait_for(element("result").is_displayed, 20)
-
-    def serve_from(folder):
-        point(live, folder)
-        wanted = raytst.load(folder).info["id"]
-        wait_for(lambda: client.get("/model").json()["id"] == wanted, 60)
-
-    assert "raytst calibrate" in post(client, text=BAD, quality=True).json()["error"]
-    serve_from(judged)
-    try:
-        (result,) = post(client, text=BAD, quality=True, n_best=4).json()["results"]
-        browser.get(str(client.base_url))
-        wait_for(element("key").is_displayed, 20)
-        element("key").send_keys(KEY)
-        element("text").send_keys(BAD)
-        rewrite()
-        assert (element("title").text, element("rewrite").text) == ("REWRITE", result["text"])
-        meters = browser.find_elements("css selector", "#quality meter")
-        shown = [float(meter.get_attribute("value")) for meter in meters]
-        assert shown == pytest.approx([*result["quality"].values()], abs=0.01)
-        assert element("alternatives").text.count("usable") == len(result["alternatives"]) > 0
-
-        assert result["quality"]["usable"] < 0.9
-        element("bar").send_keys("under 90")
-        rewrite()
-        assert (element("title").text, element("rewrite").text) == (
-            "WITHHELD ATTEMPT",
-            result["text"],
-        )
-        assert "gets the source back" in element("status").text
-    finally:
-        serve_from(models("samlm"))
+def test_training_would_share_the_gpu_that_the_endpoint_holds_half_of(client):
+    capacity = Capacity.of_cluster()
+    assert capacity.share(capacity.workers(None)) == {"CPU": 1, "GPU": 0.5}
+    assert check_gpus(capacity).share(1) == {
+        "CPU": 1
+    }  # it is only declared, so torch cannot use it
 
 
 def test_a_caller_that_hangs_up_costs_no_more_work(client):
@@ -263,6 +167,11 @@ def test_a_caller_that_hangs_up_costs_no_more_work(client):
         wait_for(lambda: begun() > before, 60)
     wait_for(lambda: begun() == (time.sleep(1) or begun()), 120)
     assert begun() - before < 300
+
+
+def test_the_driver_checks_a_model_without_loading_it(client, models, monkeypatch):
+    monkeypatch.setattr(METHODS["samlm"], "load", None)
+    assert isinstance(build({"model": str(models("samlm"))}), serve.Application)
 
 
 def test_rolling_out_and_back_fails_no_request(client, live, models, tmp_path):

@@ -1,4 +1,4 @@
-"""What is hard to bring about through a real endpoint."""
+"""The HTTP service without Ray. tests/cluster/test_serve.py has it on Ray Serve."""
 
 import asyncio
 import itertools
@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from pydantic import ValidationError
 
 import raytst
 from raytst.errors import UserError
@@ -16,17 +17,18 @@ from raytst.serving import batcher
 from raytst.serving.app import Service
 from raytst.serving.config import ServeConfig
 from raytst.serving.live import LiveModel
+from raytst.serving.schema import TransferAnswer, TransferBody
 from raytst.storage import Location
+from tests.toy_pairs import PAIRS
 
 COLD, RUDE = "The soup at this restaurant near the station was cold.", "The waiter was rude."
 
 
 @pytest.fixture
 def connect(models, tmp_path):
-    model = LiveModel(Location.of(models("samlm")), Location.of(tmp_path))
-
-    def client(**limits):
-        app = Service(ServeConfig(model="", **limits), model, None, None).build()
+    def client(model=None, **limits):
+        live = LiveModel(Location.of(model or models("samlm")), Location.of(tmp_path))
+        app = Service(ServeConfig(model="", **limits), live, None, None).build()
         return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
 
     return client
@@ -34,6 +36,75 @@ def connect(models, tmp_path):
 
 def post(client, text=None, texts=None):
     return client.post("/transfer", json={"text": text, "texts": texts, "to": "positive"})
+
+
+def test_a_generator_answers_as_in_the_library_and_needs_no_target(connect, generator):
+    texts = [source for source, _ in PAIRS[:6]]
+
+    async def scenario(client):
+        return await asyncio.gather(*(client.post("/transfer", json={"text": t}) for t in texts))
+
+    answers = [TransferAnswer(**a.json()) for a in asyncio.run(scenario(connect(generator)))]
+    expected = raytst.load(generator).transfer(texts, "polite")
+    assert [(a.results[0].text, a.results[0].status) for a in answers] == [
+        (rewrite.text, rewrite.status) for rewrite in expected
+    ]
+    assert [a.results[0].text for a in answers] == [wanted for _, wanted in PAIRS[:6]]
+
+
+def test_the_schema_describes_every_key_of_an_answer(connect):
+    body = {"text": RUDE, "to": "positive", "keep": RUDE, "n_best": 2}
+    answer = asyncio.run(connect().post("/transfer", json=body)).json()
+    assert TransferAnswer(**answer).model_dump(exclude_unset=True) == answer
+    (result,) = answer["results"]
+    assert (result["failures"], result["by"]) == ([{"sentence": RUDE, "reason": "style"}], "model")
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ({}, 422, "either text or texts"),
+        ({"text": "a", "to": None}, 422, "'negative', 'positive'"),
+        ({"text": 7}, 422, "text: Input should be a valid string"),
+        ({"text": "a", "strength": 2}, 422, "strength"),
+        ({"text": "a", "strenght": 1}, 422, "Did you mean 'strength'"),
+        ({"text": "a", "quality": True}, 422, "raytst calibrate"),
+        ({"texts": ["a"], "context": []}, 422, "one for each"),
+        ({"texts": [1] * 900_000}, 422, "texts.0: Input should be a valid string"),
+        ({"texts": [""] * 900_000}, 413, "900,000, over the limit of 1,024. Send them"),
+        ({"text": "a" * 20_001}, 413, "over the limit of 20,000. Split it"),
+        ({"text": "a", "context": "a" * 20_001}, 413, "a context is 20,001"),
+        ({"text": "a " * 10_000, "keep": "a " * 9999 + "b"}, 413, "a phrase to keep is 19,999"),
+    ],
+)
+def test_refusals(connect, body, status, message):
+    answer = asyncio.run(connect().post("/transfer", json={"to": "positive"} | body))
+    assert (answer.status_code, message in answer.json()["error"]) == (status, True)
+
+
+@pytest.mark.parametrize("field", ["texts", "context", "keep", None])
+def test_validation_stops_at_the_first_error(field):
+    """Describing each of 900,000 errors would block the event loop for seconds."""
+    body = {field: [1] * 900_000} if field else dict.fromkeys(map(str, range(300_000)))
+    with pytest.raises(ValidationError) as refused:
+        TransferBody.model_validate({"text": "a"} | body)
+    assert refused.value.error_count() <= 2  # a string or a list has one error as each
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"text": "a " * 10_000, "keep": "a " * 499 + "b"},
+        {"text": f"The waiter was{' ' * 19_900}rude."},
+    ],
+    ids=["keep", "spaces"],
+)
+def test_the_most_repetitive_requests_within_the_limits_are_answered(connect, models, body):
+    answer = asyncio.run(connect().post("/transfer", json={"to": "positive"} | body))
+    (expected,) = raytst.load(models("samlm")).transfer(
+        body["text"], "positive", keep=body.get("keep", ())
+    )
+    assert answer.json()["results"][0]["text"] == expected.text
 
 
 def test_a_request_that_breaks_the_model_fails_alone(connect, monkeypatch):
@@ -80,9 +151,9 @@ def test_a_stuck_model_blocks_no_other_route_and_its_request_times_out(connect, 
 
 def test_a_replica_that_starts_on_a_broken_folder_takes_the_last_good_model(models, tmp_path):
     folder = Location.of(shutil.copytree(models("samlm"), tmp_path / "model"))
-    first = LiveModel(folder, Location.of(tmp_path / "spares"))
+    first = LiveModel(folder, Location.of(tmp_path / "backups"))
     (folder / "model.json").remove()
-    assert LiveModel(folder, Location.of(tmp_path / "spares")).rewriter.info == first.rewriter.info
+    assert LiveModel(folder, Location.of(tmp_path / "backups")).engine.info == first.engine.info
     with pytest.raises(UserError, match=r"has no model\.json"):
         LiveModel(folder, Location.of(tmp_path / "none"))
 
