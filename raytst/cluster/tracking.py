@@ -38,6 +38,7 @@ class Tracker:
         if track not in (None, "mlflow"):
             raise unknown("tracker", str(track), ["mlflow"])
         self._run = run
+        self._mlflow: Any
         self._mlflow, self._experiment = _connect_to_mlflow() if track else (None, "")
         self._open: dict[str, _OpenJob] = {}
 

@@ -160,7 +160,7 @@ def _segments(
 
 
 @torch.no_grad()
-def _spaces(model: Method[Any], items: Sequence[Item]) -> str | None:
+def _spaces(model: Method[Any], items: Sequence[Item]) -> plots.Plot | None:
     if len(items) < 10:
         return None
     targets = [item.target for item in items]

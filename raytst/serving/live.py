@@ -19,7 +19,7 @@ def check_model(path: Location) -> None:
         if not (folder / name).exists():
             raise damaged(folder, f"{name} is missing")
         with (folder / name).open() as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != checksum:  # type: ignore[arg-type]
+            if hashlib.file_digest(file, "sha256").hexdigest() != checksum:  # type: ignore[call-overload]
                 raise damaged(folder, f"{name} does not match its checksum")
 
 
