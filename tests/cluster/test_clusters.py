@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 import raytst
+from raytst.cluster.deploy import deploy
 from raytst.storage import Location
 from tests.cluster.helpers import BIN, QUICK, end, free_port, wait_for
 from tests.toys import ROOT
@@ -61,6 +62,14 @@ def test_an_interrupted_write_to_s3_leaves_the_old_file(bucket, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         (bucket / "file").write_bytes(b"new")
     assert [file.read_bytes() for file in bucket.children()] == [b"old and whole"]
+
+
+@pytest.mark.isolated
+def test_a_model_that_only_a_replica_finds_broken_is_explained(models, tmp_path):
+    card = shutil.copytree(models("samlm"), tmp_path / "model") / "model.json"
+    card.write_text(card.read_text().replace('"negative"', '"sideways"'))
+    with pytest.raises(raytst.RaytstError, match=r"could not be deployed: .*model: is damaged"):
+        deploy(Location.of(card.parent), None)
 
 
 @pytest.fixture
@@ -135,7 +144,7 @@ def test_jobs_and_serve_deploy_on_a_head_from_ray_up(run, machine, tmp_path, mod
         with contextlib.suppress(httpx.TransportError, ValueError):
             return httpx.get("http://127.0.0.1:8000/model", trust_env=False).json().get("id")
 
-    def deploy(model):
+    def serve_deploy(model):
         values = yaml.safe_load((ROOT / "jobs" / "serve.yaml").read_text())
         values["applications"][0]["args"]["model"] = str(model)
         (tmp_path / "serve.yaml").write_text(yaml.safe_dump(values))
@@ -143,10 +152,10 @@ def test_jobs_and_serve_deploy_on_a_head_from_ray_up(run, machine, tmp_path, mod
 
     run("serve", "deploy", "jobs/serve.yaml")
     wait_for(lambda: served() == winner)
-    deploy(tmp_path / "nothing")
+    serve_deploy(tmp_path / "nothing")
     wait_for(lambda: "DEPLOY_FAILED" in run("serve", "status"))
     assert served() == winner
-    deploy(models("racoln"))
+    serve_deploy(models("racoln"))
     seen = set()
     wait_for(lambda: seen.add(served()) or len(seen) > 1)
     assert seen == {winner, raytst.load(models("racoln")).info["id"]}
