@@ -23,9 +23,9 @@ from benchmarks.timing import timed
 from raytst.evaluation.items import rewrite_items
 from raytst.evaluation.scores import quick_scores
 from raytst.memory import keep_freed_memory
-from raytst.methods.seq2seq.examples import PairExamples
-from raytst.methods.seq2seq.method import Seq2Seq
-from raytst.methods.seq2seq.search import TorchSearch
+from raytst.methods.generative.examples import PairExamples
+from raytst.methods.generative.method import Seq2Seq
+from raytst.methods.generative.search import TorchSearch
 from raytst.model_folder import load_model
 from raytst.rewriter import Rewriter
 from raytst.rewriter.records import Request

@@ -35,7 +35,7 @@ class Trained:
 
 
 def load(model: PathLike, *, device: str | None = None) -> "Rewriter":
-    """Open a model folder, or a run's best model. It uses a GPU if there is one."""
+    """Open "english", a model folder, or a run's best model. It uses a GPU if there is one."""
     from raytst.rewriter import Rewriter
 
     return Rewriter.load(model, device)
@@ -67,13 +67,14 @@ def train(
 ) -> Trained:
     """Train a model on `corpus` into the run folder `out`, as `raytst train` does.
 
-    `quality` gives it the quality estimate, and chooses its checkpoint by that. seq2seq implies it.
+    Unless `quality` is False, a model of English gets a judge, which chooses its checkpoint.
     """
     from raytst.cluster import pipeline
     from raytst.cluster.parsing import parsed_on_ray
     from raytst.cluster.resources import Placement
-    from raytst.corpus.lengths import implied_by
+    from raytst.console import note
     from raytst.runs.config import resolve
+    from raytst.runs.defaults import describe_choice
     from raytst.runs.folder import Run
 
     opened = open_corpus(
@@ -81,9 +82,8 @@ def train(
     )
     run, given = Run(Location.of(out)), _seeded(settings, seed)
     started = run.request if resume else {}
-    method, resolved = resolve(
-        method, preset, config, given, implied_by(opened), started, opened.paired
-    )
+    method, resolved = resolve(method, preset, config, given, opened, started)
+    note(describe_choice(method, resolved, opened))
     placement = Placement(address, workers, max_gpus)
     with parsed_on_ray(opened, address):
         pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track, quality)
@@ -121,7 +121,6 @@ def sweep(
 
     `trials` is for each method, and `time_budget` is in minutes.
     """
-    from raytst.corpus.lengths import implied_by
     from raytst.runs.folder import Run
     from raytst.runs.search import Clock, SweepSpec
 
@@ -135,9 +134,8 @@ def sweep(
         {"trials": trials, "trial_budget": trial_budget, "preset": preset},
         config,
         _seeded(settings, seed),
-        implied_by(opened),
+        opened,
         run.request if resume else {},
-        opened.paired,
     )
     from raytst.cluster import tune
     from raytst.cluster.parsing import parsed_on_ray
@@ -170,33 +168,18 @@ def pairs(
 ) -> dict[str, Any]:
     """Have a teacher rewrite `corpus` into the table of pairs `out`, as `raytst pairs` does.
 
-    `min_quality` is 0.7 for a model that has the estimate, and otherwise 0.
+    `min_quality` is 0.7 for a model that has a judge, and otherwise 0.
     Returns its `path`, the rows `tried`, `kept` and `dropped`, and `tokens_in` and `tokens_out`.
     """
-    from raytst.cluster.teaching import teach
-    from raytst.corpus.columns import label_of
+    from raytst.cluster.pipeline import make_pairs
     from raytst.corpus.corpus import Corpus
-    from raytst.teaching.lesson import Lesson
-    from raytst.teaching.sources import Selection
+    from raytst.runs.pairs import PairsJob
 
     options = options_of(text_column, style_column, None, styles, encoding, separator, None, to)
-    opened = Corpus(corpus, replace(options, one_style=True))
-    described = {
-        style if style in opened.styles else label_of(style): words
-        for style, words in (describe or {}).items()
-    }
-    selection = Selection.of(opened, options.to, described, rows)
-    lesson = Lesson.of(
-        selection,
-        os.fspath(teacher),
-        teacher_model,
-        described,
-        Location.of(out),
-        resume,
-        min_quality,
-    )
-    teach(lesson, concurrency, address)
-    return lesson.write()
+    opened, table = Corpus(corpus, replace(options, one_style=True)), Location.of(out)
+    teaching = (os.fspath(teacher), teacher_model, describe or {})
+    job = PairsJob.of(opened, table, *teaching, rows, min_quality, concurrency)
+    return make_pairs(job, resume, address)
 
 
 def calibrate(
@@ -207,7 +190,7 @@ def calibrate(
     corpus: CorpusLike = None,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Copy `model` to `out`, with a quality estimate from `corpus`, fitted to `ratings`, or both.
+    """Copy `model` to `out`, with a judge adapted to `corpus`, fitted to `ratings`, or both.
 
     Returns its `path` and `dev` scores, and with ratings, the agreement `before` and `after`.
     It takes `train`'s arguments from `text_column` on.

@@ -138,20 +138,6 @@ class Location:
             self.copy_to(Location.of(folder) / self.name)
             yield Path(folder) / self.name
 
-    def read_files(self) -> dict[str, bytes]:
-        """All the files of this folder and those inside it, by their paths from here."""
-        files: dict[str, bytes] = {}
-        for child in self.children():
-            if child.is_folder():
-                files |= {f"{child.name}/{name}": data for name, data in child.read_files().items()}
-            else:
-                files[child.name] = child.read_bytes()
-        return files
-
-    def write_files(self, files: dict[str, bytes]) -> None:
-        for name, data in files.items():
-            (self / name).write_bytes(data)
-
     def write_json(self, value: object) -> None:
         self.write_bytes(json.dumps(value, indent=1).encode() + b"\n")
 

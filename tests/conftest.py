@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ import raytst
 from raytst import cli
 from raytst.model_folder import save_model
 from raytst.storage import Location
-from tests import toy_judges, toy_pairs, toys
+from tests import toy_pairs, toys
 
 settings.register_profile(
     "seeded",
@@ -27,8 +28,10 @@ torch.set_num_threads(1)
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
+    """The judge is out of reach, so that only the tests that ask for it spend time on it."""
+    os.environ["RAYTST_JUDGES"] = str(tmp_path_factory.mktemp("no-judge"))
     os.environ["RAYTST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    for name in ("RAY_ADDRESS", "RAYTST_API_KEY", "RAYTST_JUDGES"):
+    for name in ("RAY_ADDRESS", "RAYTST_API_KEY"):
         os.environ.pop(name, None)
 
 
@@ -72,23 +75,33 @@ def generator(base, pairs, tmp_path_factory):
     return toy_pairs.train(pairs, out, settings, pairs="rude,polite", to="polite")
 
 
-@pytest.fixture(scope="session")
-def judges_folder(tmp_path_factory):
-    return toy_judges.write_judges(tmp_path_factory.mktemp("judges"))
+@contextlib.contextmanager
+def judge_available():
+    with mock.patch.dict(os.environ):
+        del os.environ["RAYTST_JUDGES"]
+        yield
 
 
 @pytest.fixture
-def tiny_judges(judges_folder, monkeypatch):
-    monkeypatch.setenv("RAYTST_JUDGES", str(judges_folder))
+def with_judge():
+    """The shipped judge, whose base is downloaded once."""
+    with judge_available():
+        yield
 
 
 @pytest.fixture(scope="session")
-def judged(models, toy_corpus, judges_folder, tmp_path_factory):
-    """The folder of the toy SA-MLM, with an estimate by tiny judges."""
+def judged(models, toy_corpus, tmp_path_factory):
+    """The folder of the toy SA-MLM, with the shipped judge."""
     out = tmp_path_factory.mktemp("judged") / "model"
-    with mock.patch.dict(os.environ, RAYTST_JUDGES=str(judges_folder)):
+    with judge_available():
         raytst.calibrate(models("samlm"), corpus=toy_corpus, out=out)
     return out
+
+
+@pytest.fixture(scope="session")
+def english():
+    with judge_available():
+        return raytst.load("english", device="cpu")
 
 
 @pytest.fixture

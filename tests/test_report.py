@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from raytst.model_folder import read_card, read_files, save_files
+from raytst.model_folder import copy_method_files, read_card, write_model
 from raytst.report.verdict import verdict
 from raytst.runs.folder import Run
 from raytst.storage import Location
@@ -107,11 +107,14 @@ def test_a_run_with_few_dev_sentences_is_estimated_on_the_other_runs(
     runs, judged, command, tmp_path
 ):
     few = shutil.copytree(runs / "<poor>", tmp_path / "few")
-    model, card = read_card(Location.of(few))
-    estimate = read_files(*read_card(Location.of(judged)), quality=True)
-    own = read_files(model, card)
-    model.remove()
-    save_files(card, own, estimate, model)
+    card = read_card(Location.of(few))[1]
+    shutil.move(few / "model", tmp_path / "old")
+
+    def write(draft):
+        copy_method_files(Location.of(tmp_path / "old"), card, draft)
+        shutil.copytree(judged / "judge", draft / "judge")
+
+    write_model(card, write, Location.of(few / "model"))
     for others, sentences in (([], 5), ([runs / "good"], 20)):
         command("report", few, *others)
         assert f"on {sentences} dev sentences)" in (few / "report.html").read_text()

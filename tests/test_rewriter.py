@@ -130,7 +130,7 @@ def edit_card(folder, **changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda f: edit_card(f, format_version=2), "format version 2.*Upgrade raytst"),
+        (lambda f: edit_card(f, format_version=3), "format version 3.*Upgrade raytst"),
         (lambda f: edit_card(f, styles=None), "lacks a valid 'styles'"),
         (lambda f: edit_card(f, settings={}), "not those of its weights"),
         (lambda f: edit_card(f, settings={"width": 6 * 10**9}), "not those of its weights"),

@@ -4,9 +4,7 @@ import csv
 import random
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 
-import pytest
 import torch
 
 from raytst.api import open_corpus
@@ -15,6 +13,7 @@ from raytst.methods import settings_for
 from raytst.runs.fitting import Job
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
+from raytst.runs.teacher import ModelTeacher
 from raytst.stages import shards
 from raytst.stages.base import ROWS, DriverStage
 from raytst.storage import Location
@@ -48,10 +47,12 @@ def write_table(file, rows, header=("rude", "polite")):
 
 def write_base(folder, family="bart"):
     """Random weights, and a tokenizer of the family's own kind."""
-    transformers, tokenizers = map(pytest.importorskip, ("transformers", "tokenizers"))
+    import tokenizers
+    import transformers
+
     texts = [f"rude: polite: X2 X3 X4 {side}" for sides in PAIRS for side in sides]
     specials = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
-    if family == "bart":
+    if family in ("bart", "llama"):
         trained = tokenizers.ByteLevelBPETokenizer()
     else:
         trained = tokenizers.SentencePieceBPETokenizer()
@@ -73,12 +74,17 @@ def write_base(folder, family="bart"):
         sizes = {"layers": 1, "attention_heads": 4, "ffn_dim": 128}
         own = {f"{side}_{k}": v for side in ("encoder", "decoder") for k, v in sizes.items()}
         own |= {"max_position_embeddings": 96, "init_std": 0.1}
+    elif family == "llama":
+        common = {"vocab_size": common["vocab_size"], "pad_token_id": 1, "eos_token_id": 2}
+        own = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
+        own |= {"num_hidden_layers": 2, "initializer_range": 0.1}
     else:
         own = {"num_layers": 1, "num_heads": 4, "d_kv": 16, "d_ff": 128}
         own |= {"eos_token_id": 2, "decoder_start_token_id": 1}
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **common, **own)
-    transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+    head = "AutoModelForCausalLM" if family == "llama" else "AutoModelForSeq2SeqLM"
+    getattr(transformers, head).from_config(config).save_pretrained(folder)
     return str(folder)
 
 
@@ -100,29 +106,31 @@ class Shards:
             shards.write_shard(part, folder / f"{number}.parquet")
 
 
-def prepared(corpus, out, settings, **reading):
+class LocalCluster:
+    def read(self, folder):
+        return Shards([shards.read_shard(file) for file in shards.shards_of(folder)])
+
+    def run_actors(self, label, table, actor, *arguments, actors=None):
+        return [actor(*arguments, lambda: "cpu")(table)] if len(table) else []
+
+    def teacher(self, model):
+        return ModelTeacher(model)
+
+
+def build(stages, store):
+    """In their order, which has each one after those that it needs."""
+    for stage in stages.values():
+        where = {"cluster": LocalCluster()} if isinstance(stage, DriverStage) else {"device": "cpu"}
+        store.add(stage, partial(stage.build, store, **where))
+
+
+def prepared(corpus, out, settings, quality=False, **reading):
     opened, run = open_corpus(corpus, **reading), Run(Location.of(out))
     plan = Plan(run, "seq2seq", settings_for("seq2seq", "fast", implied_by(opened) | settings))
     plan.check(opened)
-    store = run.store
-    store.add(ROWS, partial(shards.write_rows, opened))
-
-    def read(folder):
-        return Shards([shards.read_shard(file) for file in shards.shards_of(folder)])
-
-    for stage in plan.stages.values():
-        store.add(
-            stage,
-            partial(
-                stage.build,
-                store,
-                **(
-                    {"cluster": SimpleNamespace(read=read)}
-                    if isinstance(stage, DriverStage)
-                    else {"device": "cpu"}
-                ),
-            ),
-        )
+    with run.claimed({"objective": "usable" if quality else "joint"}, False, opened.name):
+        run.store.add(ROWS, partial(shards.write_rows, opened))
+        build(plan.stages, run.store)
     return plan
 
 

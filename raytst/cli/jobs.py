@@ -40,7 +40,13 @@ def completed(command: str, arguments: list[str]) -> list[str]:
 
     if command == "sweep" and not has_positional:
         quick = ["--trials", "3", "--trial-budget", "0.5"] * ("--config" not in flags)
-        result = ["demo", *quick, *(f"--set={k}={v}" for k, v in DEMO_SETTINGS.items()), *result]
+        result = [
+            "demo",
+            *quick,
+            *["--no-quality"] * ("--quality" not in result),
+            *(f"--set={k}={v}" for k, v in DEMO_SETTINGS.items()),
+            *result,
+        ]
     if command != "transfer" and "--out" not in flags and "--resume" not in result:
         runs = os.environ.get("RAYTST_RUNS") or _lasting("runs")
         result += ["--out", unused(f"{runs}/{command}")]

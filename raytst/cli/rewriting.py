@@ -9,7 +9,6 @@ from raytst import api
 from raytst.cli import options as o
 from raytst.console import printable
 from raytst.errors import UserError
-from raytst.storage import Location
 
 Texts = Annotated[
     list[str] | None,
@@ -51,13 +50,14 @@ def transfer(
     **flags: Any,
 ) -> None:
     """Rewrite text into a style."""
+    from raytst.english import located
     from raytst.files.inputs import open_input
     from raytst.files.replacing import checked_output
     from raytst.files.transfer import Task, rewrite_here, write_results
 
     if n_best > 1 and not as_json:
         raise UserError("plain output has one rewrite for each input. Add --json to --n-best.")
-    task = Task(Location.of(model), to, strength, keep or (), n_best, quality, min_quality)
+    task = Task(located(model), to, strength, keep or (), n_best, quality, min_quality)
     source = open_input(texts, input_, api.options_of(**flags), context)
     with checked_output(output, overwrite, source.file, as_json) as file:
         rewriter = task.load("cpu" if workers else None)

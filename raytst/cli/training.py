@@ -37,7 +37,7 @@ def demo(
     note("The demo corpus is synthetic, and much easier than real text.")
     run, corpus = Run(Location.of(out or unused("runs/demo"))), Corpus("demo", by_name=True)
     methods = {m: (m, settings_for(m, "fast", DEMO_SETTINGS)) for m in ("samlm", "racoln")}
-    pipeline.train(corpus, run, methods, Placement(address))
+    pipeline.train(corpus, run, methods, Placement(address), quality=False)
     models = {name: (run.folder / name).uri for name in methods}
     scores = evaluate(corpus, list(models.values()), Protocol(), baselines=True)
     for row, name in zip(scores, methods, strict=False):
@@ -156,13 +156,13 @@ def _print_trained(trained: api.Trained) -> None:
     shown = ("joint", "accuracy", "self_bleu", "ref_bleu", "perplexity")
     scores = ", ".join(f"{name} {trained.dev[name]:.1f}" for name in shown if name in trained.dev)
     print(printable(f"Model: {trained.path.partition('?')[0]}/model ({trained.method})"))
-    print(f"On dev: {scores}")
+    print(f"The papers' metrics, on dev: {scores}")
     if "usable" in trained.dev:
         _print_usable(trained)
     else:
         print(
-            "These do not say how many rewrites are usable. For an estimate of that, train with "
-            "--quality, or run: raytst calibrate MODEL --corpus CORPUS --out NEW_MODEL"
+            "These do not say how many rewrites are usable. For an estimate of that, give the "
+            "model a judge: raytst calibrate MODEL --corpus CORPUS --out NEW_MODEL"
         )
 
 
@@ -170,11 +170,11 @@ def _print_usable(trained: api.Trained) -> None:
     from raytst.runs.folder import Run
     from raytst.runs.samples import random_rewrites
 
-    print(f"An estimated {trained.dev['usable']:.0f}% of its dev rewrites are usable.")
     if rewrites := random_rewrites(Run(Location.of(trained)), 5):
         print("Picked at random, with the chance that each is usable:\n")
         rows = ([r.to, r.source, r.text, r.quality and r.quality.usable] for r in rewrites)
-        console().print(table(["to", "source", "rewrite", "usable"], rows))
+        console().print(table(["to", "source", "rewrite", "usable"], rows), "")
+    print(f"An estimated {trained.dev['usable']:.0f}% of its dev rewrites are usable.")
 
 
 def settings(method: Annotated[str, Argument(metavar="METHOD")] = "samlm") -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from raytst.cluster.nodes import bring_up, check_gpus, check_shared
@@ -10,7 +10,6 @@ from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity, Placement
 from raytst.cluster.runtime import connect
 from raytst.cluster.stages import prepare
-from raytst.cluster.teaching import answer
 from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
 from raytst.console import note, warn
@@ -18,18 +17,21 @@ from raytst.corpus.corpus import Corpus
 from raytst.errors import full_disk_named
 from raytst.evaluation.masking_study import study, study_stages
 from raytst.evaluation.scores import collapses
-from raytst.methods import method_named
+from raytst.methods import method_named, settings_for
 from raytst.methods.settings import Settings
 from raytst.model_folder import copy_model, is_model, read_card
-from raytst.quality.stages import STAGES as QUALITY_STAGES
-from raytst.runs.course import Course
-from raytst.runs.earlier import check_quality, inherit_estimate
+from raytst.quality.shipped import base_folder
+from raytst.quality.stages import JUDGE_COPY, inherit_judge
+from raytst.quality.training import JudgeJob
 from raytst.runs.fitting import Job
 from raytst.runs.folder import STUDY, Run
+from raytst.runs.judging import starting_judge
 from raytst.runs.objective import choose_objective
+from raytst.runs.pairs import PairsJob
 from raytst.runs.plan import PRETRAINED_ADVICE, Plan
 from raytst.stages.base import ROWS
 from raytst.stages.shards import write_rows
+from raytst.storage import Location, locked
 
 
 @contextlib.contextmanager
@@ -52,18 +54,47 @@ def working_on(
         capacity = Capacity.of_cluster(placement.max_gpus)
         wanted = capacity.workers(placement.workers, large, rows)
         capacity = bring_up(capacity, wanted, placement.workers or 1)
-        check_gpus(capacity)
+        capacity = check_gpus(capacity)
         check_shared(run.folder, capacity)
         with run.claimed(request, resume, corpus.name):
             run.store.add(ROWS, partial(write_rows, corpus))
             yield capacity, capacity.workers(placement.workers, large, rows)
 
 
-def with_objective(
-    request: dict[str, Any], quality: bool | None, corpus: Corpus, plans: list[Plan], resume: bool
-) -> dict[str, Any]:
-    started, check = plans[0].run.request if resume else {}, partial(check_quality, corpus, plans)
-    return request | {"objective": choose_objective(quality, request["methods"], check, started)}
+@contextlib.contextmanager
+def running(
+    plans: list[Plan],
+    corpus: Corpus,
+    request: dict[str, Any],
+    resume: bool,
+    placement: Placement,
+    quality: bool | None,
+    tracker: Tracker,
+) -> Iterator[tuple[Capacity, int]]:
+    """What `train` and `sweep` share: the checks, the run, and every stage that its plans list."""
+    run = plans[0].run
+    for plan in plans:
+        plan.check(corpus)
+    judge = cache(partial(starting_judge, corpus, plans))
+    request = request | {
+        "objective": choose_objective(quality, judge, run.request if resume else {})
+    }
+    with working_on(run, corpus, request, resume, placement) as (capacity, workers):
+
+        def train_for_stage(method: str, settings: Mapping[str, Any], name: str) -> Location:
+            plan = Plan(run, method, settings_for(method, "fast", settings))
+            job = Job(plan, run.folder / name, is_teacher=True)
+            wanted = capacity.workers(placement.workers, rows=corpus.summary.training_rows)
+            train_jobs({name: job}, capacity, min(wanted, capacity.slots(now=True)), tracker)
+            return job.model
+
+        if not is_model(run.model):
+            if plans[0].has_quality and not run.store.has(JUDGE_COPY):
+                inherit_judge(run.store, judge())
+            for plan in plans:
+                plan.upgrade()
+            prepare([plan.stages for plan in plans], run.store, capacity, train_for_stage)
+        yield capacity, workers
 
 
 def train(
@@ -89,16 +120,11 @@ def train(
         name: Job(Plan(run, *model), run.folder / name if len(models) > 1 else run.folder)
         for name, model in models.items()
     }
-    plans = [job.plan for job in jobs.values()]
-    for plan in plans:
-        plan.check(corpus)
-    course = Course.of(corpus, plans)
-    tracker = Tracker(run, track)
-    request = with_objective(request, quality, corpus, plans, resume)
-    with working_on(run, corpus, request, resume, placement) as (capacity, workers):
-        inherit_estimate(corpus, plans)
-        if course and not is_model(run.model):
-            make_pairs(course, capacity, placement, tracker)
+    plans, tracker = [job.plan for job in jobs.values()], Tracker(run, track)
+    with running(plans, corpus, request, resume, placement, quality, tracker) as (
+        capacity,
+        workers,
+    ):
         train_jobs(jobs, capacity, workers, tracker)
         if not is_model(run.model):
             best = max(jobs.values(), key=lambda job: read_card(job.model)[1].dev[run.objective])
@@ -120,17 +146,28 @@ def train_jobs(jobs: dict[str, Job], capacity: Capacity, workers: int, tracker: 
             fit(list(jobs.values()), workers, share)
 
 
-def make_pairs(course: Course, capacity: Capacity, placement: Placement, tracker: Tracker) -> None:
-    if course.job:
-        wanted = capacity.workers(placement.workers, rows=course.corpus.summary.training_rows)
-        workers = min(wanted, capacity.slots(now=True))
-        train_jobs({"teacher": course.job}, capacity, workers, tracker)
-    lesson = course.lesson()
-    answer(lesson.teacher, lesson.journal, lesson.batches, capacity)
-    if course.judge:
-        prepare([QUALITY_STAGES], course.pupil.run.store, capacity)
-        answer(course.judge, lesson.verdicts, lesson.answered, capacity)
-    course.finish(lesson)
+def make_pairs(job: PairsJob, resume: bool, address: str | None) -> dict[str, Any]:
+    with job.claimed(resume):
+        if not job.store.has(job.stages["select"]):
+            with connect(address):
+                capacity = Capacity.of_cluster()
+                check_shared(job.folder, capacity)
+                prepare([job.stages], job.store, capacity)
+        return job.write()
+
+
+def train_judge(folder: Location, placement: Placement = Placement(), **options: Any) -> Location:
+    """Train the judge on the package's ratings. Returns the folder of its adapter."""
+    job = JudgeJob(folder / "base", folder, **options)
+    with locked(folder), connect(placement.address):
+        if not job.base.exists():
+            with job.base.staged() as draft:
+                base_folder().copy_to(Location.of(draft))
+        capacity = Capacity.of_cluster(placement.max_gpus)
+        workers = capacity.workers(placement.workers, large=True)
+        with watching({"training": folder}):
+            fit([job], workers, capacity.share(workers))
+    return folder / "judge"
 
 
 def study_masking(
@@ -153,7 +190,7 @@ def advise(run: Run) -> None:
             f"the model {problem} on dev. Add training rows, check with `raytst inspect` that "
             "the styles differ in their words, or train longer with --set budget=3."
             + f" {PRETRAINED_ADVICE}"
-            * (not method_named(card.method).generates)
+            * (not method_named(card.method).open_vocabulary)
         )
 
 

@@ -23,12 +23,13 @@ from raytst.cluster.nodes import bring_up, check_gpus, check_visible, own_device
 from raytst.cluster.resources import Capacity
 from raytst.cluster.runtime import changed, cluster_address, connect, too_busy
 from raytst.console import note, warn
+from raytst.english import located
 from raytst.errors import RaytstError, UserError
-from raytst.model_folder import read_card
+from raytst.model_folder import check_files, read_card
 from raytst.serving.app import Service, key_digest
 from raytst.serving.config import KEY_VARIABLE, ServeConfig
 from raytst.serving.guard import BODY_LIMIT_VARIABLE
-from raytst.serving.live import LiveModel, check_model
+from raytst.serving.live import LiveModel
 from raytst.serving.metrics import Meter
 from raytst.storage import Location, digest
 
@@ -65,8 +66,8 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     arguments = dict(arguments)
     key = arguments.pop("key_sha256", None) or key_digest(os.environ.get(KEY_VARIABLE))
     config = ServeConfig.checked(arguments)
-    path = Location.of(config.model)
-    check_model(path)
+    path = located(config.model)
+    check_files(*read_card(path))
     capacity = Capacity.of_cluster(beside_serve=False)
     gpus, total = config.gpus, capacity.gpus
     if gpus is None:  # a whole GPU each if there are enough, and otherwise equal shares

@@ -22,7 +22,7 @@ from raytst.cluster.rendezvous import Rendezvous
 from raytst.cluster.resources import is_private
 from raytst.errors import RaytstError
 from raytst.memory import keep_freed_memory
-from raytst.runs.fitting import Job, flat_metrics, tidy
+from raytst.runs.fitting import Trainable, flat_metrics, tidy
 from raytst.runs.folder import FAILURES
 from raytst.storage import Location
 
@@ -75,7 +75,7 @@ class _FailureHandler(ray.train.UserCallback):
 
 
 def fit(
-    jobs: Sequence[Job], workers: int, share: dict[str, float], callbacks: Sequence[Any] = ()
+    jobs: Sequence[Trainable], workers: int, share: dict[str, float], callbacks: Sequence[Any] = ()
 ) -> None:
     """Train the jobs in turn on one group of workers, which takes a while to start."""
     jobs = [job for job in jobs if not job.done]

@@ -44,7 +44,7 @@ def rewrite_on_ray(
     with connect(address), tempfile.TemporaryFile() as spool:
         capacity = Capacity.of_cluster()
         capacity = bring_up(capacity, capacity.workers(workers), least=1)
-        check_gpus(capacity)
+        capacity = check_gpus(capacity)
         check_visible(task.model)
         local = Location.of(tempfile.gettempdir())
         beside = output.parent if output else local if capacity.is_one_machine else task.model

@@ -16,7 +16,7 @@ from rich.live import Live
 
 from raytst.cluster.failures import log_failure, one_line, root_cause
 from raytst.cluster.nodes import bring_up
-from raytst.cluster.pipeline import advise, make_pairs, train_jobs, with_objective, working_on
+from raytst.cluster.pipeline import advise, running, train_jobs
 from raytst.cluster.resources import ON_HEAD, Capacity, Placement
 from raytst.cluster.runtime import changed
 from raytst.cluster.searcher import GentleAsha, MethodsInTurn, Recorder
@@ -29,8 +29,6 @@ from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.judges import JudgeData, corpus_judges
 from raytst.model_folder import copy_model, is_model, read_card
-from raytst.runs.course import Course
-from raytst.runs.earlier import inherit_estimate
 from raytst.runs.fitting import STOP, Job, read_history, tidy
 from raytst.runs.folder import METRICS, Run
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
@@ -59,17 +57,12 @@ def sweep(
 ) -> list[Trial]:
     ledger = Ledger(run)
     plans = [Plan(run, space.method, space.base) for space in search.spaces]
-    for plan in plans:
-        plan.check(corpus)
-    course = Course.of(corpus, plans)
-    tracker = Tracker(run, track)
-    request = with_objective(search.request(), quality, corpus, plans, resume)
-    with working_on(run, corpus, request, resume, placement) as (capacity, workers):
+    tracker, request = Tracker(run, track), search.request()
+    with running(plans, corpus, request, resume, placement, quality, tracker) as (
+        capacity,
+        workers,
+    ):
         if not is_model(run.model):
-            inherit_estimate(corpus, plans)
-            if course:
-                make_pairs(course, capacity, placement, tracker)
-            prepare([plan.stages for plan in plans], run.store, capacity)
             if clock.end < math.inf:
                 corpus_judges(JudgeData(corpus), Protocol.judge)  # now, so the end is foreseeable
             each = placement.workers or max(1, min(workers, capacity.slots() // search.trials))

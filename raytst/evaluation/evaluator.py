@@ -26,8 +26,9 @@ from raytst.evaluation.scores import (
     variety,
 )
 from raytst.evaluation.usable import chances, withholding
-from raytst.model_folder import read_card
-from raytst.quality.estimator import Estimator
+from raytst.model_folder import judge_folder, read_card
+from raytst.quality.base import Judge
+from raytst.quality.judge import LearntJudge
 from raytst.storage import Location, PathLike
 from raytst.training.precision import best_device
 
@@ -75,8 +76,10 @@ def evaluate(
     evaluator = Evaluator(corpus, data, protocol)
     evaluator.signature |= {"sentences": len(items), "references": fewest}
     targets = {item.target for item in items}
-    if judging := next((s for s in systems if s.has_quality and targets <= {*s.styles}), None):
-        evaluator.estimator = Estimator.of_model(*read_card(judging.location), best_device())
+    judging = next((s for s in systems if s.has_quality and targets <= {*s.styles}), None)
+    if judging and not protocol.quality:  # a search by the judge also finds the judge's mistakes
+        folder = judge_folder(*read_card(judging.location))
+        evaluator.estimator = LearntJudge.load(folder, best_device()) if folder else None
         evaluator.signature["usable"] = f"estimated by {read_card(judging.location)[1].id}"
     rows: list[dict[str, Any]] = []
     first: dict[str, np.ndarray] = {}
@@ -98,7 +101,7 @@ def evaluate(
 class Evaluator:
     def __init__(self, corpus: Corpus, data: JudgeData, protocol: Protocol) -> None:
         self.signature: dict[str, Any] = {"judge": protocol.judge}
-        self.estimator: Estimator | None = None
+        self.estimator: Judge | None = None
         self._measures: list[Callable[[Sequence[Item], list[str]], Statistics]] = []
         wanted = EXTRAS if "all" in protocol.metrics else protocol.metrics
         self._add_measures(wanted, protocol)

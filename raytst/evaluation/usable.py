@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from raytst.evaluation.items import Item
-from raytst.quality.estimate import Case
-from raytst.quality.estimator import Estimator
+from raytst.quality.base import Case, Judge
 from raytst.quality.texts import assess
+from raytst.rewriter import Rewrite
 
 DEV_SENTENCES = 300  # whose quality is estimated: enough to know a share within 4 points
 _CHUNK = 100  # sentences between two reports of progress
@@ -15,38 +15,34 @@ _BARS = [tenths / 10 for tenths in range(10)]
 
 
 def chances(
-    estimator: Estimator,
+    judge: Judge,
     items: Sequence[Item],
     outputs: Sequence[str],
     progress: Callable[[int, int], None] = lambda done, total: None,
     known: dict[Case, float] | None = None,
 ) -> np.ndarray:
-    """That each output is usable, in per cent. One that the judges cannot read counts as not.
+    """That each output is usable, in per cent. One that the judge cannot read counts as not.
 
     Those in `known` are not judged again, and the rest are added to it.
     """
-    targets = [estimator.styles.index(item.target) for item in items]
-    cases = list(map(Case, [item.text for item in items], outputs, targets))
+    cases = [Case(item.text, text, item.target) for item, text in zip(items, outputs, strict=True)]
     known = {} if known is None else known
     new = [case for case in dict.fromkeys(cases) if case not in known]
     for start in range(0, len(new), _CHUNK):
         progress(start, len(new))
         chunk = new[start:][:_CHUNK]
-        found = ((q and q.usable) or 0.0 for q in assess(estimator, chunk))
+        found = ((q and q.usable) or 0.0 for q in assess(judge, chunk))
         known.update(zip(chunk, found, strict=True))
     if new:
         progress(len(new), len(new))
     return 100 * np.array([known[case] for case in cases])
 
 
-def dev_share(
-    estimator: Estimator,
-    items: Sequence[Item],
-    outputs: Sequence[str],
-    progress: Callable[[int, int], None],
-    known: dict[Case, float] | None = None,
-) -> dict[str, float]:
-    found = chances(estimator, items[:DEV_SENTENCES], outputs[:DEV_SENTENCES], progress, known)
+def dev_share(judge: Judge, items: Sequence[Item], rewrites: Sequence[Rewrite]) -> dict[str, float]:
+    """The judge reads only the rewrites that do not have their quality yet."""
+    pairs = list(zip(items, rewrites, strict=True))[:DEV_SENTENCES]
+    known = {Case(r.source, r.text, r.to): r.quality.usable or 0 for _, r in pairs if r.quality}
+    found = chances(judge, [item for item, _ in pairs], [r.text for _, r in pairs], known=known)
     return {"usable": round(float(found.mean()), 2)}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from raytst.console import note
 from raytst.files.outputs import unique_names, write_extended, write_lines
 from raytst.files.ratings import Rated, Sheet
-from raytst.quality.estimate import QUESTIONS
+from raytst.quality.base import QUESTIONS
 from raytst.rewriter import Quality, Rewriter
 from raytst.storage import Location
 

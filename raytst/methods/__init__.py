@@ -5,7 +5,7 @@ from typing import Any
 
 from raytst.errors import UserError, unknown
 from raytst.methods.base import Method
-from raytst.methods.seq2seq.method import Seq2Seq
+from raytst.methods.generative.method import Seq2Seq
 from raytst.methods.settings import Settings
 from raytst.methods.word.editor.method import Editor
 from raytst.methods.word.racoln.method import Racoln
@@ -17,8 +17,8 @@ METHODS: dict[str, type[Method[Any]]] = {
     "editor": Editor,
     "seq2seq": Seq2Seq,
 }
-DEFAULT_METHOD = "samlm"
-PAIRS_METHOD = "seq2seq"  # the default where the corpus is pairs
+GENERATOR = "seq2seq"  # the default for pairs, and for English text
+WORD_METHOD = "samlm"  # the default for any other
 SWEPT_METHODS = ("samlm", "racoln")  # unless others are named
 PRESETS = ("fast", "paper")
 

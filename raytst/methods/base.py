@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import safetensors.torch
+import torch
 from torch import nn
 
 from raytst.errors import UserError
 from raytst.methods.settings import Range, Settings
+from raytst.networks.products import for_inference
 from raytst.stages.base import Stage, Store
-from raytst.storage import Location
 from raytst.text.edits import Edit
 from raytst.text.tokens import Token
 from raytst.training.examples import TrainingSet
@@ -24,7 +25,6 @@ S = TypeVar("S", bound=Settings)
 
 DEFAULT_STRENGTH = 0.5
 WEIGHTS = "weights.safetensors"
-QUALITY = "quality/"  # the part of a model folder that is not the method's
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,14 @@ class Candidate(NamedTuple):
     text: str
     edits: list[Edit] | None = None
     probabilities: np.ndarray | None = None  # [styles]
+    preference: float = 0.0  # how much the method itself likes it, in nats
 
 
-class Teaching(NamedTuple):
-    """How a method that learns from pairs gets them, where the corpus has none."""
+class RunKind(NamedTuple):
+    """What decides, besides a method's settings, which stages it needs."""
 
-    teacher: str  # a method to train, or a model
-    budget: float  # of that training
-    rows: int  # sentences that it rewrites
-    min_quality: float  # of a rewrite that is learnt as it is
-    turned_share: float  # of the rewrites, the best by style and meaning, that are turned round
+    paired: bool = False  # the corpus is pairs
+    judged: bool = False  # the model gets a judge
 
 
 class Method(nn.Module, ABC, Generic[S]):
@@ -64,9 +62,11 @@ class Method(nn.Module, ABC, Generic[S]):
     settings_type: ClassVar[type[Settings]]
     search_space: ClassVar[Mapping[str, Range]]
     paper: ClassVar[Mapping[str, Any] | None] = None  # how that preset differs from the defaults
-    implies_quality: ClassVar[bool] = False  # it needs downloads anyway
     is_large: ClassVar[bool] = False  # its gradients take longer to exchange than to compute
-    generates: ClassVar[bool] = False  # it writes any word, and owes its style to no classifier
+    open_vocabulary: ClassVar[bool] = False  # it can write words that the corpus lacks
+    reads_context = True
+    has_classifier = True  # False: its `style_probabilities` say nothing, and a judge must score it
+    float16_safe = True  # whether it can be trained in float16 without overflow
 
     def __init__(self, settings: S, styles: Sequence[str]) -> None:
         super().__init__()
@@ -74,19 +74,9 @@ class Method(nn.Module, ABC, Generic[S]):
         self.targets: list[str] | None = None  # the styles that it writes, if not all
 
     @classmethod
-    def stages(cls, settings: S) -> dict[str, Stage]:
+    def stages(cls, settings: S, run: RunKind = RunKind()) -> dict[str, Stage]:
         """What must be prepared before training, besides the corpus's rows."""
         return {}
-
-    @classmethod
-    def teaching(cls, settings: S) -> Teaching | None:
-        """None for a method that needs no pairs."""
-        return None
-
-    @classmethod
-    def earlier(cls, settings: S) -> Location | None:
-        """The model folder that it is to go on from."""
-        return None
 
     @classmethod
     def enough_rows(cls, settings: S) -> int:
@@ -102,6 +92,10 @@ class Method(nn.Module, ABC, Generic[S]):
     def phases(self, rows: int) -> list[Phase]:
         """The losses and schedules for so many training examples."""
 
+    def held_out(self, store: Store) -> tuple[TrainingSet, Phase] | None:
+        """A last phase, for a method that learns its dev and test rows once it has been scored."""
+        return None
+
     @abstractmethod
     def generate(self, segments: Sequence[Segment]) -> list[list[Candidate]]:
         """Each segment's candidates, best first. The segments are one batch, of like length."""
@@ -109,6 +103,13 @@ class Method(nn.Module, ABC, Generic[S]):
     @abstractmethod
     def style_probabilities(self, segments: Sequence[Segment]) -> np.ndarray:
         """[segments, styles], of their texts: what gives a rewrite its score."""
+
+    def defer_to_judge(self) -> None:
+        """The model has a judge. A method that needs its classifier only for scores drops it."""
+
+    def reads(self, segment: Segment) -> bool:
+        """Whether it can rewrite this without damage. What it cannot stays as it is."""
+        return True
 
     def settled(self, target: int) -> float:
         """The score from which a sentence counts as in the target style, and is left alone."""
@@ -123,6 +124,10 @@ class Method(nn.Module, ABC, Generic[S]):
     def latent_spaces(self, texts: Sequence[str], targets: Sequence[int]) -> dict[str, np.ndarray]:
         """[texts, width] by title, for the report to plot."""
         return {}
+
+    def for_inference(self, device: torch.device | str | None = None) -> Self:
+        """Made ready to rewrite, or a copy that is, if this one is still being trained."""
+        return for_inference(self.to(device) if device else self)
 
     def save(self, folder: Path) -> None:
         safetensors.torch.save_file(snapshot(self), folder / WEIGHTS)

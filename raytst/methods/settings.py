@@ -1,7 +1,7 @@
 """The settings that every method has, and how a user's values are checked."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,11 @@ class Settings(Checked):
 
     # What release 1 did, for each field that it did not store and whose default now differs.
     release_1: ClassVar[Mapping[str, Any]] = {}
+
+    # The names that stored settings may have for a field, and None for one that is gone.
+    former_names: ClassVar[Mapping[str, str | None]] = {}
+    # The settings that decide the training data, which all trials of a sweep share.
+    unsearchable: ClassVar[Sequence[str]] = ()
 
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the weights and the batches")
     max_tokens: int = Field(64, ge=8, le=512, description="Longer text is taken in pieces")
@@ -49,7 +54,8 @@ class Settings(Checked):
         missing: dict[str, Any] = {}
         for base in reversed(cls.__mro__):
             missing |= vars(base).get("release_1", {})
-        return cls.checked({**missing, **values})
+        renamed = {cls.former_names.get(name, name): value for name, value in values.items()}
+        return cls.checked(missing | {name: value for name, value in renamed.items() if name})
 
     def steps(self, epochs: float, rows: int, batch_size: int) -> int:
         steps = math.ceil(self.budget * epochs * max(1, rows / batch_size))

@@ -3,9 +3,7 @@
 import contextlib
 import json
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -13,8 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
-from raytst.errors import UserError, import_extra
+from raytst.errors import UserError
 from raytst.networks.batch import within
+from raytst.networks.hub import folder_of
 from raytst.networks.tokenizer import bare_tokenizer
 from raytst.text.tokens import NUMBER, PLACEHOLDERS
 from raytst.text.vocabulary import SEPARATOR, SPECIALS, Vocabulary
@@ -22,16 +21,21 @@ from raytst.text.vocabulary import SEPARATOR, SPECIALS, Vocabulary
 CONFIG, TOKENIZER, WEIGHTS = "encoder.json", "tokenizer.json", "encoder.safetensors"
 ASSETS = (CONFIG, TOKENIZER)  # what a trained model still needs, beside its own weights
 _SPELLINGS = dict.fromkeys(PLACEHOLDERS, "") | {NUMBER: "3", "n't": "not"}
+# transformers would otherwise fetch kernels from the hub for a model on a GPU, and run them.
+LOCAL_CODE_ONLY = {"trust_remote_code": False, "use_kernels": False}
 
 
 @contextlib.contextmanager
 def loading(name: str, kind: str = "model") -> Iterator[Any]:
     """Gives a quiet transformers, and turns its failure to load `name` into a plain error."""
-    transformers = import_extra("transformers", "pretrained")
+    import transformers
+
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
         yield transformers
+    except UserError:
+        raise
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
@@ -42,40 +46,11 @@ def loading(name: str, kind: str = "model") -> Iterator[Any]:
 
 def load_pretrained(name: str, head: str, kind: str = "model") -> tuple[Any, Any]:
     """The tokenizer and the model, in float32 however it is stored."""
+    folder = folder_of(name)
     with loading(name, kind) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = getattr(transformers, head).from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        model = getattr(transformers, head).from_pretrained(folder, **LOCAL_CODE_ONLY)
     return tokenizer, model.float()
-
-
-def files_of(part: Any, prefix: str) -> dict[str, bytes]:
-    """What a network or a tokenizer saves, with `prefix` before each name."""
-    with tempfile.TemporaryDirectory() as folder:
-        part.save_pretrained(folder)
-        return {prefix + file.name: file.read_bytes() for file in sorted(Path(folder).iterdir())}
-
-
-@contextlib.contextmanager
-def unpacked(files: Mapping[str, bytes], prefix: str) -> Iterator[str]:
-    """transformers reads only folders, and a model may have come from an object store."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in files.items():
-            if name.startswith(prefix):
-                Path(folder, name.removeprefix(prefix)).write_bytes(data)
-        yield folder
-
-
-def open_packed(files: Mapping[str, bytes], prefix: str, head: str, dropout: float = 0.0) -> Any:
-    """The network that `files_of` saved, in float32."""
-    with unpacked(files, prefix) as folder, loading(prefix) as transformers:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        # Dropout inside attention and the feed-forward layers costs a CPU much, and adds little.
-        for key in [key for key in config.to_dict() if "dropout" in key]:
-            setattr(config, key, dropout if key in ("dropout", "dropout_rate") else 0.0)
-        network = getattr(transformers, head).from_pretrained(
-            folder, config=config, use_safetensors=True, attn_implementation="eager"
-        )
-    return network.float()
 
 
 def position_limit(model: Any) -> int:
@@ -116,7 +91,8 @@ class PretrainedEncoder(nn.Module):
 
     def __init__(self, files: Mapping[str, bytes], vocabulary: Vocabulary) -> None:
         super().__init__()
-        transformers = import_extra("transformers", "pretrained")
+        import transformers
+
         card = json.loads(files[CONFIG])
         # Dropout costs a CPU a third of a step, and so short a fine-tuning does not need it.
         config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from raytst.errors import import_extra
+from tokenizers import Tokenizer
 
 
 def bare_tokenizer(tokenizer_json: str) -> Any:
     """It neither pads nor cuts, and takes a user's "</s>" for text."""
-    tokenizer = import_extra("tokenizers", "pretrained").Tokenizer.from_str(tokenizer_json)
+    tokenizer = Tokenizer.from_str(tokenizer_json)
     tokenizer.no_padding()
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True

@@ -1,1 +1,1 @@
-"""Is this rewrite usable? Pretrained judges give features, and a calibration gives chances."""
+"""Is this rewrite usable? The `Judge` protocol, and the learnt judge that raytst ships."""

@@ -1,103 +1,67 @@
-"""From features to chances: a logistic regression for each question. Usable is their product.
+"""Fit the judge to a team's reviews: a logistic regression that corrects its log-odds of usable."""
 
-Every process that trains or rewrites imports this, so what only a fit needs is imported late.
-"""
-
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib import resources
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from raytst.quality.estimate import QUESTIONS
+from raytst.quality.profile import Linear, sigmoid
 
-Features = Mapping[str, np.ndarray]  # by name: [rewrites]
-Labels = Mapping[str, np.ndarray]  # by question, or "usable": 1, 0, or NaN where it was not rated
-
-BIAS = "bias"
-_BIAS_SPREAD = 1.5  # how far, in log-odds, a team's strictness is expected to lie from the prior's
+_BIAS_SPREAD = 2.0  # how far, in log-odds, a team's strictness is expected to lie from the judge's
+_SPREADS = (0.0, 0.03, 0.1, 0.3)  # the same for each standardised feature: the best is taken
 
 
-@dataclass(frozen=True)
-class Calibration:
-    weights: dict[str, dict[str, float]]  # by question, and then by feature
+class Reviews(NamedTuple):
+    features: np.ndarray  # [rows, width]
+    odds: np.ndarray  # [rows]: the judge's own log-odds of usable
+    approved: np.ndarray  # [rows]
+    folds: np.ndarray  # [rows]: rewrites of one source share a fold
 
-    @classmethod
-    def shipped(cls) -> Self:
-        """Fitted by benchmarks/quality.py."""
-        return cls.load(resources.files(__package__).joinpath("calibration.json").read_bytes())
-
-    @classmethod
-    def load(cls, data: bytes) -> Self:
-        return cls(json.loads(data))
-
-    def save(self) -> bytes:
-        return json.dumps(self.weights, indent=1).encode() + b"\n"
-
-    def chances(self, features: Features) -> dict[str, np.ndarray]:
-        chances = {
-            question: expit(self._columns(question, features) @ [*weights.values()])
-            for question, weights in self.weights.items()
-        }
-        return chances | {"usable": np.prod([*chances.values()], axis=0)}
-
-    def _columns(self, question: str, features: Features) -> np.ndarray:
-        ones = np.ones(len(next(iter(features.values()))))
-        return np.stack([ones if n == BIAS else features[n] for n in self.weights[question]], 1)
-
-    def refitted(self, features: Features, labels: Labels, spread: float) -> "Calibration":
-        """The likeliest weights, under a normal prior round these.
-
-        `spread` is the prior's width, in log-odds for one standard deviation of a feature.
-        """
-        from scipy.optimize import minimize
-
-        columns = [self._columns(question, features) for question in QUESTIONS]
-        centred = [(x - x.mean(0)) / x.std(0).clip(min=0.05) for x in columns]
-        starts = np.cumsum([x.shape[1] for x in columns])[:-1]
-        for question, x in zip(QUESTIONS, centred, strict=True):
-            x *= spread
-            x[:, [*self.weights[question]].index(BIAS)] = max(spread, _BIAS_SPREAD)
-        before = [x @ [*self.weights[q].values()] for q, x in zip(QUESTIONS, columns, strict=True)]
-
-        def moves(steps: np.ndarray) -> list[np.ndarray]:
-            return [x @ own for x, own in zip(centred, np.split(steps, starts), strict=True)]
-
-        def loss(steps: np.ndarray) -> float:
-            chances = dict(zip(QUESTIONS, expit(np.add(before, moves(steps))), strict=True))
-            chances["usable"] = np.prod([*chances.values()], axis=0)
-            given = (np.where(labels[n] == 1, chances[n], 1 - chances[n]) for n in labels)
-            rated = (~np.isnan(answers) for answers in labels.values())
-            misfit = sum(-np.log(p[r] + 1e-9).sum() for p, r in zip(given, rated, strict=True))
-            return float(misfit + steps @ steps / 2)
-
-        found = minimize(loss, np.zeros(sum(x.shape[1] for x in columns)), method="L-BFGS-B").x
-        weights = {}
-        for question, x, move in zip(QUESTIONS, columns, moves(found), strict=True):
-            changes = np.linalg.lstsq(x, move)[0]  # the same move, in the features' own units
-            pairs = zip(self.weights[question].items(), changes, strict=True)
-            weights[question] = {name: round(old + float(c), 4) for (name, old), c in pairs}
-        return Calibration(weights)
+    def rows(self, chosen: np.ndarray) -> "Reviews":
+        return Reviews(*(column[chosen] for column in self))
 
 
-def held_out(
-    prior: Calibration, features: Features, labels: Labels, folds: np.ndarray, spread: float
-) -> dict[str, np.ndarray]:
-    """Each rewrite's chances, by a refit that did not see its fold."""
-    chances = {name: np.empty(len(folds)) for name in (*QUESTIONS, "usable")}
-    for fold in np.unique(folds):
-        seen = folds != fold
-        fitted = prior.refitted(_rows(features, seen), _rows(labels, seen), spread)
-        for name, values in fitted.chances(_rows(features, ~seen)).items():
-            chances[name][~seen] = values
-    return chances
+def fitted(reviews: Reviews) -> Linear:
+    """With few rows, or a team that differs only in strictness, the bias alone is chosen."""
+
+    def misfit(spread: float) -> float:
+        odds = _held_out_odds(reviews, spread)
+        return float(np.logaddexp(0, np.where(reviews.approved, -odds, odds)).sum())
+
+    return _fit(reviews, min(_SPREADS, key=misfit) if len({*reviews.folds}) > 1 else 0)
 
 
-def _rows(columns: Mapping[str, np.ndarray], chosen: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: values[chosen] for name, values in columns.items()}
+def held_out(reviews: Reviews) -> np.ndarray:
+    """Each row's chance, by a fit that did not see its fold."""
+    return sigmoid(_held_out_odds(reviews, None))
+
+
+def _held_out_odds(reviews: Reviews, spread: float | None) -> np.ndarray:
+    odds = reviews.odds.copy()
+    for fold in np.unique(reviews.folds):
+        seen = reviews.rows(reviews.folds != fold)
+        correction = fitted(seen) if spread is None else _fit(seen, spread)
+        odds[reviews.folds == fold] += correction(reviews.features[reviews.folds == fold])
+    return odds
+
+
+def _fit(reviews: Reviews, spread: float) -> Linear:
+    """The likeliest correction under a normal prior around none."""
+    from scipy.optimize import minimize
+
+    mean, scale = reviews.features.mean(0), spread / (reviews.features.std(0) + 1e-3)
+    columns = np.c_[np.full(len(reviews.odds), _BIAS_SPREAD), (reviews.features - mean) * scale]
+    signs = np.where(reviews.approved, 1.0, -1.0)
+
+    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signs * (reviews.odds + columns @ steps)
+        gradient = steps - (signs * sigmoid(-margins)) @ columns
+        return np.logaddexp(0, -margins).sum() + steps @ steps / 2, gradient
+
+    steps = minimize(loss, np.zeros(columns.shape[1]), jac=True, method="L-BFGS-B").x
+    weights = steps[1:] * scale
+    return Linear(
+        float(_BIAS_SPREAD * steps[0] - weights @ mean), weights.tolist() if spread else []
+    )
 
 
 def agreement(chances: np.ndarray, answers: np.ndarray) -> dict[str, float]:

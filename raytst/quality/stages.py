@@ -1,59 +1,80 @@
-"""What quality prepares: a copy of the pretrained judges, and one of them adapted to the corpus."""
+"""A run's judge: a copy of the shipped one or of an earlier model's, adapted to the corpus."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import pyarrow.compute as pc
-
-from raytst.quality import judges
-from raytst.quality.estimator import adapted
+from raytst.corpus.pairs import UNNAMED
+from raytst.quality.adaptation import adapted
+from raytst.quality.judge import LearntJudge
+from raytst.quality.shipped import shipped_judge
 from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Stage, Store, TaskStage
 from raytst.stages.shards import read_sample
-from raytst.storage import Location
+from raytst.storage import Location, digest
 from raytst.training.progress import ProgressFile
 
 
-class _PretrainedJudges(DriverStage):
-    """With it, workers do not need the hub."""
+class _JudgeCopy(DriverStage):
+    """With it, workers need neither the hub nor the driver's cache."""
 
-    key = "quality-judges"
+    key = "judge-copy"
 
     def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
-        folder.write_files(judges.fetch())
+        shipped_judge().copy_to(folder)
         return {}
 
 
-class _AdaptedJudge(TaskStage):
-    key = "quality-adapted"
+JUDGE_COPY = _JudgeCopy()
+
+
+@dataclass(frozen=True)
+class AdaptedJudge(TaskStage):
+    """A whole judge's folder. A style that no row has is learnt from the rewrites into it."""
+
+    rows: Stage = ROWS
+
+    @property
+    def key(self) -> str:
+        return f"judge-{digest(self.rows.key)}"
 
     @property
     def needs(self) -> Sequence[Stage]:
-        return [_PRETRAINED]
+        return [JUDGE_COPY, self.rows]
 
     def build(self, store: Store, folder: Location, device: str) -> Facts:
-        train = read_sample(store.files(ROWS))
-        texts = (
-            (text.as_py() for text in train.filter(pc.field("style") == style)["text"])
-            for style in range(len(store.styles))
-        )
-        pretrained = store.files(_PRETRAINED).read_files()
-        folder.write_files(adapted(pretrained, texts, device, ProgressFile(folder.parent)))
+        judge = LearntJudge.load(store.files(JUDGE_COPY), device)
+        examples = self._examples(store)
+        # An inherited judge keeps what it knows, and corrections alone cannot show a style.
+        known = {*judge.profile.styles, UNNAMED}
+        profile = judge.profile
+        if not examples.keys() <= known:
+            profile = adapted(judge, examples, ProgressFile(folder.parent))
+            profile.styles.update(judge.profile.styles)
+        with folder.staged() as draft:
+            store.files(JUDGE_COPY).copy_to(Location.of(draft))
+            profile.save(draft)
         return {}
 
+    def _examples(self, store: Store) -> dict[str, set[str]]:
+        styles, examples = store.styles, defaultdict[str, set[str]](set)
+        for row in read_sample(store.files(ROWS)).to_pylist():
+            if row["text"] != row.get("rewrite"):
+                examples[styles[row["style"]]].add(row["text"])
+        for row in read_sample(store.files(self.rows)).to_pylist() if self.rows != ROWS else ():
+            for text, style in ((row["text"], row["from"]), (row["rewrite"], row["to"])):
+                if style not in styles and not row["fault"]:
+                    examples[style].add(text)
+        return examples
 
-_PRETRAINED, _ADAPTED = _PretrainedJudges(), _AdaptedJudge()
-STAGES: dict[str, Stage] = {"pretrained judges": _PRETRAINED, "quality": _ADAPTED}
+
+ADAPTED_JUDGE = AdaptedJudge()
 
 
-def estimator_files(store: Store) -> dict[str, bytes]:
-    return store.files(_PRETRAINED).read_files() | store.files(_ADAPTED).read_files()
+def inherit_judge(store: Store, judge: Location) -> None:
+    """Start from an earlier model's judge, with any calibration that it has."""
 
-
-def inherit(store: Store, files: Callable[[], dict[str, bytes]]) -> None:
-    """Let an earlier model's estimator, with any calibration of its own, stand for both stages."""
-
-    def write(folder: Location) -> Facts:
-        folder.write_files(files())
+    def copy(folder: Location) -> Facts:
+        judge.copy_to(folder)
         return {}
 
-    store.add(_PRETRAINED, write)
-    store.add(_ADAPTED, lambda folder: {})
+    store.add(JUDGE_COPY, copy)

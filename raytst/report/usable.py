@@ -8,7 +8,7 @@ import numpy as np
 from raytst.evaluation.items import Item
 from raytst.evaluation.scores import resampled_means
 from raytst.evaluation.usable import DEV_SENTENCES, chances, withholding
-from raytst.quality.estimator import Estimator
+from raytst.quality.base import Judge
 from raytst.report import plots
 from raytst.rewriter import Rewrite
 
@@ -16,7 +16,7 @@ _EXAMPLES = 4  # of each kind
 
 
 def usable_share(
-    judge: Estimator, items: Sequence[Item], rewrites: Sequence[Rewrite]
+    judge: Judge, items: Sequence[Item], rewrites: Sequence[Rewrite]
 ) -> dict[str, Any]:
     items, rewrites = items[:DEV_SENTENCES], rewrites[:DEV_SENTENCES]
     usable = chances(judge, items, [rewrite.text for rewrite in rewrites])

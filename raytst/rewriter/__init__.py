@@ -6,9 +6,9 @@ from typing import Any
 
 from raytst.errors import UserError, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Method
-from raytst.quality.estimate import Case, Quality
+from raytst.quality.base import Case, Quality
 from raytst.quality.texts import assess
-from raytst.rewriter.engine import Engine
+from raytst.rewriter.engine import Engine, no_judge
 from raytst.rewriter.records import Failure, Request, Rewrite
 from raytst.storage import Location, PathLike
 
@@ -53,11 +53,12 @@ class Rewriter:
     ) -> list[Rewrite]:
         """Rewrite each text into the style `to`.
 
+        A model with one target needs no `to`.
         `context` is read and never edited: one for all texts, or one for each. `strength`, from
         0 to 1, trades content for style. Words and phrases in `keep` are never changed.
         With `n_best` over 1, each Rewrite lists the next best as its `alternatives`.
-        `quality` estimates whether each is usable, and ranks the candidates by that.
-        `min_quality` also withholds those whose chance is lower.
+        `quality` has the judge rank a word method's candidates, as it always does a generator's.
+        `min_quality` also withholds the rewrites that are less likely than that to be usable.
         """
         strength = DEFAULT_STRENGTH if strength is None else strength
         to, keep = self._engine.target(to), _strings(keep, "keep")
@@ -72,7 +73,7 @@ class Rewriter:
         rewrites: str | Sequence[str],
         to: str | Sequence[str | None] | None = None,
     ) -> list[Quality | None]:
-        """The quality of any system's rewrites, or None where the judges cannot read one.
+        """The quality of any system's rewrites, or None where the judge cannot read one.
 
         `to` is one style for all, or one for each. Without it there is only meaning and language.
         """
@@ -86,8 +87,7 @@ class Rewriter:
                 f"{unknown('style', str(style), self.styles)}. Or leave it out, for meaning and "
                 "language alone."
             )
-        targets = [None if style is None else self.styles.index(style) for style in styles]
-        return assess(self._engine.estimator, list(map(Case, sources, rewrites, targets)))
+        return assess(self._engine.judge or no_judge(), list(map(Case, sources, rewrites, styles)))
 
     def mask(
         self, texts: str | Sequence[str], *, context: str | Sequence[str] | None = None

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from raytst.quality.estimate import text_quality
+from raytst.quality.base import text_quality
 from raytst.rewriter.records import Failure, Request, Rewrite, Sentence, Status, Version
 from raytst.text.edits import Edit, apply_edits
 
@@ -30,20 +28,20 @@ def rewritten_text(request: Request, sentences: list[Sentence]) -> Rewrite:
     best = _assemble(request, sentences, [sentence.best for sentence in sentences])
     others = _alternatives(request, sentences, best) if request.n_best > 1 else None
     usable = (best.quality.usable or 0) if best.quality else 0
-    if sentences and usable < (request.min_quality or 0):
+    if any(s.has_words for s in sentences) and usable < (request.min_quality or 0):
         source = _assemble(request, sentences, [sentence.source for sentence in sentences])
-        attempts = [best, *(others or ())]
-        return replace(source, status="withheld", alternatives=attempts, quality=best.quality)
+        attempt = {"quality": best.quality, "failures": best.failures}
+        return replace(source, status="withheld", alternatives=[best, *(others or ())], **attempt)  # type: ignore[arg-type]
     return replace(best, alternatives=others)
 
 
 def _alternatives(request: Request, sentences: list[Sentence], best: Rewrite) -> list[Rewrite]:
-    """The n-th takes each sentence's n-th, or its best where it has no more."""
-    good = [list(filter(s.reaches_target, s.others)) for s in sentences]
+    """The n-th takes each sentence's n-th that passes, or its best where it has no more."""
+    good = [[v for v in sentence.others if v.edits and v.passes] for sentence in sentences]
     found = {best.text: best}
     for rank in range(max(map(len, good), default=0)):
         versions = [
-            v[rank] if rank < len(v) else s.best for s, v in zip(sentences, good, strict=True)
+            own[rank] if rank < len(own) else s.best for s, own in zip(sentences, good, strict=True)
         ]
         other = _assemble(request, sentences, versions)
         found.setdefault(other.text, other)
@@ -51,23 +49,27 @@ def _alternatives(request: Request, sentences: list[Sentence], best: Rewrite) ->
 
 
 def _assemble(request: Request, sentences: list[Sentence], versions: list[Version]) -> Rewrite:
-    """A text's score is the mean of its sentences', weighted by their lengths."""
-    text = request.text
+    """A text fails if one sentence does. Its score is their mean, weighted by their lengths."""
+    text, pairs = request.text, list(zip(sentences, versions, strict=True))
     if not sentences:
         return Rewrite(text, text, request.to, "unchanged", 0.0, [])
-    edits, total = [], np.zeros_like(versions[0].probabilities)
-    for sentence, version in zip(sentences, versions, strict=True):
-        total += len(sentence.segment.tokens) * version.probabilities
-        shift = sentence.start
-        edits += [Edit(e.start + shift, e.end + shift, e.replacement) for e in version.edits]
-    target = sentences[0].segment.target
-    failures = [
-        Failure(sentence.segment.text, "style")
-        for sentence, version in zip(sentences, versions, strict=True)
-        if sentence.has_words and version.probabilities.argmax() != target
+    edits = [
+        Edit(edit.start + sentence.start, edit.end + sentence.start, edit.replacement)
+        for sentence, version in pairs
+        for edit in version.edits
     ]
+    lengths = [len(sentence.segment.tokens) for sentence in sentences]
+    score = sum(n * version.score for n, version in zip(lengths, versions, strict=True))
+    failures = [Failure(s.segment.text, why) for s, v in pairs if (why := s.shortfall(v))]
     status: Status = "failed" if failures else "rewritten" if edits else "unchanged"
-    score = round(float(total[target] / total.sum()), 4)
-    quality = text_quality([version.estimate for version in versions])
-    new = apply_edits(text, edits)
-    return Rewrite(text, new, request.to, status, score, edits, None, quality, failures)
+    return Rewrite(
+        text,
+        apply_edits(text, edits),
+        request.to,
+        status,
+        round(score / sum(lengths), 4),
+        edits,
+        quality=text_quality([version.verdict for s, version in pairs if s.has_words]),
+        failures=failures,
+        by="teacher" if any(version.by_teacher for version in versions) else "model",
+    )

@@ -1,75 +1,116 @@
-"""Choose among a method's candidates by their estimated quality."""
+"""Have a judge read each sentence's rewrites, and choose among them by its verdicts."""
 
 import itertools
-from collections.abc import Callable, Sequence, Set
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from raytst.methods.base import Segment
-from raytst.quality.estimate import Case
-from raytst.quality.estimator import Estimator
+from raytst.methods.base import DEFAULT_STRENGTH
+from raytst.quality.base import Case, Judge
+from raytst.rewriter.proposer import Proposer
 from raytst.rewriter.records import Sentence, Version
-from raytst.text.edits import apply_edits
 
-_GOOD_ENOUGH = 0.8  # from here on, a second look rarely finds better
+_GOOD_ENOUGH = 0.9  # from here on, a look at further candidates rarely finds a better one
 _CANDIDATES = 8  # further ones that are judged for a sentence, at most
-_STRONGER = 0.3  # the strength that a second search adds
+_STRONGER = 0.3  # the strength that a word method's second search adds
+_PREFERENCE = 0.05  # the weight of a generator's own preference, beside the judge's log-chance
+_CHANGE = 6.0  # nats for changing all of a sentence, times the strength less the default
 
 
-def rank(
-    sentences: Sequence[Sentence],
-    needed: Set[int],
-    estimator: Estimator,
-    generate: Callable[[Sequence[Segment]], list[list[Version]]],
-) -> None:
-    """Judge each sentence's best, and its other candidates if that falls short or they are wanted.
+def rewrite_by_judge(
+    sentences: Sequence[Sentence], proposer: Proposer, judge: Judge
+) -> list[Sentence]:
+    """For a generator, whose beam gives several candidates at once. Returns those searched."""
+    for sentence, (source,) in zip(
+        sentences, judged(judge, sentences, [[s.source] for s in sentences]), strict=True
+    ):
+        sentence.best = sentence.source = source
+        sentence.is_readable = source.verdict is not None
+    screens = proposer.model.settings.screen
+    open_ = [
+        s for s in sentences if s.source.verdict and not (screens and s.source.verdict.settled)
+    ]
+    beams = proposer.versions([sentence.segment for sentence in open_])
+    changed = [[version for version in beam if version.edits] for beam in beams]
+    for sentence, beam, own in zip(open_, beams, changed, strict=True):
+        # A source stays if the generator and the judge both think that it should.
+        stays = sentence.source.passes and not (beam and beam[0].edits)
+        sentence.best, sentence.others = (
+            (sentence.source, []) if stays or not own else (own[0], own[1:])
+        )
+    rewritten = [sentence for sentence in open_ if sentence.best.edits]
+    judge_best(rewritten, judge)
+    _choose([s for s in rewritten if _wants_more(s)], judge)
+    for sentence in rewritten:
+        if sentence.source.passes and not sentence.best.passes:
+            sentence.best, sentence.others = sentence.source, [sentence.best, *sentence.others]
+    return open_
 
-    `needed` has the ids of the sentences that were not in their target style already.
-    """
-    judged = _judged(estimator, sentences, [[sentence.best] for sentence in sentences])
-    for sentence, (best,) in zip(sentences, judged, strict=True):
+
+def judge_best(sentences: Sequence[Sentence], judge: Judge) -> None:
+    for sentence, (best,) in zip(
+        sentences, judged(judge, sentences, [[s.best] for s in sentences]), strict=True
+    ):
         sentence.best = best
-    open_ = [s for s in sentences if id(s) in needed and s.best.estimate and _wants_more(s)]
+
+
+def search_further(sentences: Sequence[Sentence], proposer: Proposer, judge: Judge) -> None:
+    """For a word method, whose further candidates cost further searches."""
+    open_ = [s for s in sentences if s.best.verdict and _wants_more(s)]
     searches = [
         replace(s.segment, strength=min(1, s.segment.strength + more), count=count, varied=True)
         for s in open_
         for more, count in ((0, max(_CANDIDATES // 2 + 1, s.segment.count)), (_STRONGER, 4))
     ]
-    found = generate(searches)
-    pools = [_pool(s, found[2 * row : 2 * row + 2]) for row, s in enumerate(open_)]
-    for sentence, pool in zip(open_, _judged(estimator, open_, pools), strict=True):
-        sentence.best, *sentence.others = sorted([sentence.best, *pool], key=lambda v: -_usable(v))
+    found = proposer.versions(searches)
+    for row, sentence in enumerate(open_):
+        turns = itertools.zip_longest(*found[2 * row : 2 * row + 2], sentence.others)
+        by_text = {sentence.text_of(v): v for v in itertools.chain(*turns) if v and v.edits}
+        by_text.pop(sentence.text_of(sentence.best), None)
+        ordered = sorted(by_text.values(), key=lambda version: not version.in_style)
+        sentence.others = ordered[: max(_CANDIDATES, sentence.request.n_best)]
+    _choose(open_, judge)
 
 
-def _usable(version: Version) -> float:
-    return version.estimate.usable if version.estimate else 0.0
+def _is_good_enough(sentence: Sentence) -> bool:
+    request, verdict = sentence.request, sentence.best.verdict
+    enough = max(_GOOD_ENOUGH, request.min_quality or 0)
+    return bool(verdict and verdict.acceptable >= enough and request.strength == DEFAULT_STRENGTH)
 
 
 def _wants_more(sentence: Sentence) -> bool:
-    request = sentence.request
-    enough = max(_GOOD_ENOUGH, request.min_quality or 0)
-    return request.n_best > 1 or _usable(sentence.best) < enough
+    return sentence.request.n_best > 1 or not _is_good_enough(sentence)
 
 
-def _pool(sentence: Sentence, searches: list[list[Version]]) -> list[Version]:
-    """The different candidates, each search's best first. Those that reach the style lead."""
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*searches, sentence.others))
-    by_text = {
-        apply_edits(sentence.segment.text, version.edits): version
-        for version in turns
-        if version and version.edits
-    }
-    by_text.pop(apply_edits(sentence.segment.text, sentence.best.edits), None)
-    ordered = sorted(by_text.values(), key=lambda version: not sentence.reaches_target(version))
-    return ordered[: max(_CANDIDATES, sentence.request.n_best)]
+def _choose(sentences: Sequence[Sentence], judge: Judge) -> None:
+    """A first candidate that is good enough stays first, so that `n_best` does not change it."""
+    pools = judged(judge, sentences, [sentence.others for sentence in sentences])
+    for sentence, pool in zip(sentences, pools, strict=True):
+        first = [sentence.best] if _is_good_enough(sentence) else []
+        rest = sorted(
+            pool if first else [sentence.best, *pool],
+            key=lambda v: _rank(sentence, v),
+            reverse=True,
+        )
+        sentence.best, *sentence.others = first + rest
 
 
-def _judged(
-    estimator: Estimator, sentences: Sequence[Sentence], versions: list[list[Version]]
+def _rank(sentence: Sentence, version: Version) -> tuple[bool, float]:
+    """Those that pass come first. Among them, strength prefers more change or less."""
+    chance = version.verdict.acceptable if version.verdict else 0.0
+    changed = sum(max(e.end - e.start, len(e.replacement)) for e in version.edits)
+    change = (sentence.request.strength - DEFAULT_STRENGTH) * changed / len(sentence.segment.text)
+    passes = version.passes and chance >= (sentence.request.min_quality or 0)
+    return passes, math.log(chance + 1e-6) + _PREFERENCE * version.preference + _CHANGE * change
+
+
+def judged(
+    judge: Judge, sentences: Sequence[Sentence], versions: list[list[Version]]
 ) -> list[list[Version]]:
     cases = [
-        Case(s.segment.text, apply_edits(s.segment.text, version.edits), s.segment.target)
-        for s, several in zip(sentences, versions, strict=True)
+        Case(sentence.segment.text, sentence.text_of(version), sentence.request.to)
+        for sentence, several in zip(sentences, versions, strict=True)
         for version in several
     ]
-    estimates = iter(estimator.estimate(cases))
-    return [[v._replace(estimate=next(estimates)) for v in several] for several in versions]
+    verdicts = iter(judge.verdicts(cases))
+    return [[version.with_verdict(next(verdicts)) for version in several] for several in versions]

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from raytst.methods.base import DEFAULT_STRENGTH, Segment
-from raytst.quality.estimate import Estimate, Quality
-from raytst.text.edits import Edit
+from raytst.quality.base import Quality, Verdict
+from raytst.text.edits import Edit, apply_edits
 
 MOST_BEST = 10  # rewrites of one text that can be asked for
 
@@ -73,14 +71,29 @@ class Request:
     min_quality: float | None = None
 
     @property
-    def is_judged(self) -> bool:
+    def wants_quality(self) -> bool:
         return self.quality or self.min_quality is not None
 
 
 class Version(NamedTuple):
+    """A sentence's source, or one rewrite of it."""
+
     edits: list[Edit]
-    probabilities: np.ndarray  # [styles]
-    estimate: Estimate | None = None
+    score: float = 0.0  # the chance that it is in the target style
+    in_style: bool = False  # by the method's own classifier
+    preference: float = 0.0  # how much the method likes it, in nats
+    verdict: Verdict | None = None
+    by_teacher: bool = False
+
+    @property
+    def passes(self) -> bool:
+        """The judge decides, where there is one that can read it."""
+        return self.verdict.passes if self.verdict else self.in_style
+
+    def with_verdict(self, verdict: Verdict | None) -> "Version":
+        if not verdict:
+            return self
+        return self._replace(verdict=verdict, score=max(verdict.style, verdict.stays or 0))
 
 
 @dataclass
@@ -90,19 +103,23 @@ class Sentence:
     request: Request
     start: int  # in the request's text
     segment: Segment
-    source: Version = field(default_factory=lambda: Version([], np.empty(0)))
-    best: Version = field(default_factory=lambda: Version([], np.empty(0)))
+    source: Version = field(default_factory=lambda: Version([]))
+    best: Version = field(default_factory=lambda: Version([]))
     others: list[Version] = field(default_factory=list)
     mask: Sequence[tuple[float, bool]] = ()
+    is_readable: bool = True
 
     @property
     def has_words(self) -> bool:
         """An emoji, a link or a number alone has no style to get wrong."""
         return any(token.word[0].isalpha() for token in self.segment.tokens)
 
-    @property
-    def score(self) -> float:
-        return float(self.best.probabilities[self.segment.target])
+    def text_of(self, version: Version) -> str:
+        return apply_edits(self.segment.text, version.edits)
 
-    def reaches_target(self, version: Version) -> bool:
-        return bool(version.edits) and version.probabilities.argmax() == self.segment.target
+    def shortfall(self, version: Version) -> Reason | None:
+        if not self.is_readable:
+            return "unreadable"
+        if version.passes or not self.has_words:
+            return None
+        return version.verdict.weakest if version.verdict and version.edits else "style"

@@ -1,29 +1,42 @@
-"""Give a finished model the quality estimate, or fit that to a team's ratings."""
+"""Give a finished model a judge, or fit its judge to a team's reviews."""
 
-from functools import partial
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from raytst.console import progress_bars, warn
 from raytst.corpus.corpus import Corpus
+from raytst.corpus.pairs import UNNAMED
 from raytst.corpus.splits import text_key
 from raytst.errors import UserError, quoted
 from raytst.evaluation.items import rewrite_items, with_targets
 from raytst.evaluation.usable import DEV_SENTENCES, dev_share
 from raytst.files.ratings import Rated, Sheet
-from raytst.model_folder import Card, read_card, read_files, save_files
-from raytst.quality import judges
-from raytst.quality.calibration import agreement, held_out
-from raytst.quality.estimate import Case
-from raytst.quality.estimator import CALIBRATION, Estimator, adapted, missing
+from raytst.model_folder import (
+    JUDGE,
+    Card,
+    check_files,
+    copy_method_files,
+    judge_folder,
+    load_model,
+    read_card,
+    write_model,
+)
+from raytst.quality import calibration
+from raytst.quality.adaptation import adapted
+from raytst.quality.base import Case
+from raytst.quality.judge import LearntJudge, is_copy
+from raytst.quality.profile import Profile, logit, sigmoid
 from raytst.rewriter import Rewriter
+from raytst.rewriter.engine import Engine, no_judge
+from raytst.runs.judging import starting_judge
 from raytst.storage import Location
 from raytst.training.precision import best_device
 
-_LEAST = 5  # ratings of each kind
+_LEAST = 5  # reviews of each kind
 _FOLDS = 5
-_SPREAD = 0.25  # a hundred ratings can show a team's strictness, but hardly reweigh the features
 
 
 def calibrate(
@@ -33,47 +46,52 @@ def calibrate(
     if out.exists():
         raise UserError(f"{out}: exists, and is not overwritten. Choose a new --out.")
     if not (ratings or corpus):
-        raise UserError("give RATINGS to fit the estimate to, or --corpus to add the estimate.")
-    if not (corpus or card.has_quality):
-        missing(model)
+        raise UserError("give RATINGS to fit the judge to, or --corpus to add a judge.")
+    check_files(folder, card)
     reviewed = _reviewed(ratings) if ratings else []
-    own = read_files(folder, card)
-    files = _adapted_to(corpus, card) if corpus else read_files(folder, card, quality=True)
+    source = starting_judge(corpus) if corpus else judge_folder(folder, card) or no_judge(model)
+    judge = LearntJudge.load(source, best_device())
     result: dict[str, Any] = {"path": out.uri}
-    estimator = Estimator(files, card.styles, best_device())
-    if ratings:
-        result |= _refit(estimator, reviewed, ratings)
-        files[CALIBRATION] = estimator.calibration.save()
-    dev = {name: score for name, score in card.dev.items() if name != "usable"}
     if corpus:
-        dev |= _on_dev(Rewriter.load(folder), estimator, corpus)
-    save_files(card.model_copy(update={"dev": dev}), own, files, out)
+        judge = replace(judge, profile=_adapted_to(corpus, card, judge))
+    if ratings:
+        judge, figures = _fitted(judge, reviewed, ratings)
+        result |= figures
+    dev = {name: score for name, score in card.dev.items() if name != "usable"}
+    dev |= _on_dev(folder, judge, corpus) if corpus else {}
+
+    def write(draft: Path) -> None:
+        copy_method_files(folder, card, draft)
+        source.copy_to(Location.of(draft / JUDGE))
+        judge.profile.save(draft / JUDGE)
+
+    write_model(card.model_copy(update={"dev": dev, "shipped_judge": False}), write, out)
     return result | {"dev": dev}
 
 
-def _adapted_to(corpus: Corpus, card: Card) -> dict[str, bytes]:
-    if absent := [style for style in card.styles if style not in corpus.styles]:
+def _adapted_to(corpus: Corpus, card: Card, judge: LearntJudge) -> Profile:
+    absent = [style for style in card.styles if style not in (*corpus.styles, UNNAMED)]
+    if absent and not (card.shipped_judge and {*corpus.styles} & {*card.styles}):
         raise UserError(
             f"{corpus.name}: lacks the model's styles {quoted(absent)}. Give the corpus and the "
             "--style flags that it was trained with."
         )
     corpus.check_trainable()
-    judges.check_available(corpus)
-    texts = (
-        (row.text for row in corpus.rows() if (row.style, row.split) == (style, "train"))
-        for style in card.styles
-    )
-    files = judges.fetch()
+    examples = {
+        style: {row.text for row in corpus.rows() if (row.style, row.split) == (style, "train")}
+        for style in corpus.styles
+    }
     with progress_bars() as show:
-        return files | adapted(files, texts, best_device().type, show)
+        return adapted(judge, examples, show)
 
 
-def _on_dev(rewriter: Rewriter, estimator: Estimator, corpus: Corpus) -> dict[str, float]:
+def _on_dev(folder: Location, judge: LearntJudge, corpus: Corpus) -> dict[str, float]:
+    model = load_model(folder, best_device())[0]
+    model.defer_to_judge()
+    rewriter = Rewriter(Engine(model, judge))
     rows = sorted((r for r in corpus.rows() if r.split == "dev"), key=lambda r: text_key(r.text))
-    items = with_targets(rows, rewriter.targets)[:DEV_SENTENCES]
-    outputs = [rewrite.text for rewrite in rewrite_items(rewriter, items)]
-    with progress_bars() as show:
-        return dev_share(estimator, items, outputs, partial(show, "estimating")) if items else {}
+    items = with_targets(rows, [s for s in rewriter.targets if s in corpus.styles])[:DEV_SENTENCES]
+    return dev_share(judge, items, rewrite_items(rewriter, items)) if items else {}
 
 
 def _reviewed(sheet: Sheet) -> list[Rated]:
@@ -91,22 +109,30 @@ def _check_enough(rows: list[Rated], sheet: Sheet) -> None:
         )
 
 
-def _refit(estimator: Estimator, rows: list[Rated], sheet: Sheet) -> dict[str, Any]:
+def _fitted(
+    judge: LearntJudge, rows: list[Rated], sheet: Sheet
+) -> tuple[LearntJudge, dict[str, Any]]:
     """Rewrites of one source share a fold, so the figures `after` are of unseen sources."""
-    cases = [Case(row.source, row.rewrite, estimator.styles.index(row.to or "")) for row in rows]
-    readable, features = estimator.features(cases)
-    if len(readable) < len(rows):
-        warn(f"{len(rows) - len(readable)} rows are left out: copies, empty, long or not English")
-    _check_enough(rows := [rows[row] for row in readable], sheet)
-    labels = {"usable": np.array([row.approved for row in rows], float)}
+    cases = [(Case(row.source, row.rewrite, row.to), row) for row in rows]
+    cases = [(case, row) for case, row in cases if judge.can_read(case) and not is_copy(case)]
+    if len(cases) < len(rows):
+        warn(f"{len(rows) - len(cases)} rows are left out: copies, empty, long or not English")
+    _check_enough(rows := [row for _, row in cases], sheet)
     folds = np.unique([text_key(row.source) for row in rows], return_inverse=True)[1] % _FOLDS
     if not folds.any():
         raise UserError(f"{sheet.file}: has only one source. Review rewrites of about 100.")
-    prior = estimator.calibration
-    before, after = prior.chances(features), held_out(prior, features, labels, folds, _SPREAD)
-    estimator.calibration = prior.refitted(features, labels, _SPREAD)
-    return {
+    readings, approved = (
+        judge.read([case for case, _ in cases]),
+        np.array([r.approved for r in rows]),
+    )
+    reviews = calibration.Reviews(
+        readings.features.astype(float), logit(readings.usable), approved, folds
+    )
+    before = sigmoid(reviews.odds + judge.profile.strictness(reviews.features))
+    figures = {
         "ratings": len(rows),
-        "before": agreement(before["usable"], labels["usable"]),
-        "after": agreement(after["usable"], labels["usable"]),
+        "before": calibration.agreement(before, approved),
+        "after": calibration.agreement(calibration.held_out(reviews), approved),
     }
+    profile = replace(judge.profile, strictness=calibration.fitted(reviews))
+    return replace(judge, profile=profile), figures

@@ -7,9 +7,11 @@ from typing import Any
 
 import yaml
 
+from raytst.corpus.corpus import Corpus
 from raytst.errors import UserError
-from raytst.methods import DEFAULT_METHOD, PAIRS_METHOD, method_named, presets_of, settings_for
+from raytst.methods import method_named, presets_of, settings_for
 from raytst.methods.settings import Settings
+from raytst.runs.defaults import default_method, implied_settings
 from raytst.storage import Location, PathLike
 from raytst.tables.lines import TextFile
 
@@ -35,22 +37,22 @@ def resolve(
     preset: str | None,
     config: PathLike | None,
     overrides: Mapping[str, Any],
-    implied: Mapping[str, Any],
+    corpus: Corpus,
     started: Mapping[str, Any],
-    paired: bool = False,
 ) -> tuple[str, Settings]:
     """Arguments win over the config file, and that over what the corpus implies.
 
     `started` is the request of a run that is being resumed.
     """
     values = read_config(config)
-    default = PAIRS_METHOD if paired else DEFAULT_METHOD
-    filed_method = values.pop("method", started.get("methods", [default])[0])
+    filed_method = values.pop("method", started.get("methods", [None])[0])
     filed_preset = values.pop("preset", None)
-    method, preset = method or str(filed_method), preset or filed_preset
+    preset, given = preset or filed_preset, {**values, **overrides}
+    method = str(method or filed_method or default_method(corpus, preset, given))
     stored = started.get("settings", {}).get(method)
+    implied = {} if stored else implied_settings(corpus, method, given, learns_all=True)
     try:
-        return method, layered(method, preset, {**values, **overrides}, implied, stored)
+        return method, layered(method, preset, given, implied, stored)
     except UserError as error:
         layered(method, preset, overrides, implied, stored)  # raises if the arguments are at fault
         raise UserError(f"{config}: {error}") from None

@@ -5,33 +5,47 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import Any, Protocol
 
 import torch
 
-from raytst.errors import RaytstError
+from raytst.errors import RaytstError, UserError
 from raytst.evaluation.items import Item, rewrite_items
 from raytst.evaluation.judges import Judges
 from raytst.evaluation.scores import quick_scores
 from raytst.evaluation.usable import dev_share
 from raytst.methods import method_named
 from raytst.model_folder import is_model, save_model
-from raytst.quality.estimate import Case
-from raytst.quality.estimator import Estimator
-from raytst.quality.stages import estimator_files
-from raytst.rewriter import Rewriter
+from raytst.quality.base import Judge
+from raytst.quality.judge import LearntJudge
+from raytst.quality.stages import ADAPTED_JUDGE
+from raytst.rewriter import Rewrite, Rewriter
+from raytst.rewriter.engine import Engine
 from raytst.runs.folder import METRICS
 from raytst.runs.plan import Plan
 from raytst.storage import Location
 from raytst.training.loop import Hooks, Loop
 from raytst.training.phase import Phase
+from raytst.training.precision import choose_dtype
 from raytst.training.progress import PROGRESS, ProgressFile
 from raytst.training.state import Position
 
 CHECKPOINT = "checkpoint.safetensors"
 STOP = "stop"  # a file in a job's folder that asks it to end now
 _DEV_CHUNK = 100  # sentences between two reports of progress
+
+
+class Trainable(Protocol):
+    """What Ray Train's workers can be given."""
+
+    @property
+    def folder(self) -> Location: ...
+
+    @property
+    def done(self) -> bool: ...
+
+    def run(self, device: torch.device, report: Callable[[dict[str, Any], bool], None]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,7 @@ class Job:
     plan: Plan
     folder: Location
     deadline: float = math.inf
-    teaches: bool = False  # if so it writes every style, whichever the run is to learn
+    is_teacher: bool = False  # if so it writes every style, whichever the run is to learn
 
     @property
     def model(self) -> Location:
@@ -53,37 +67,29 @@ class Job:
 
     def run(self, device: torch.device, report: Callable[[dict[str, Any], bool], None]) -> None:
         """Every rank calls this. Rank 0 alone scores and writes."""
-        plan, settings = self.plan, self.plan.settings
+        plan, settings, store = self.plan, self.plan.settings, self.plan.run.store
         torch.manual_seed(settings.seed)
-        model, examples = method_named(plan.method).untrained(settings, plan.run.store)
-        model.targets = model.targets or (None if self.teaches else plan.run.store.targets)
+        model, examples = method_named(plan.method).untrained(settings, store)
+        model.targets = model.targets or (None if self.is_teacher else store.targets)
         model.to(device)
-        judged: dict[Case, float] = {}  # checkpoints share many of their rewrites
+        judge_files = store.files(ADAPTED_JUDGE) if plan.has_quality else None
 
         @cache
-        def dev() -> tuple[list[Item], Judges]:
-            return plan.dev_items(), plan.judges()
-
-        @cache
-        def quality() -> dict[str, bytes]:
-            return estimator_files(plan.run.store) if plan.has_quality else {}
-
-        @cache
-        def estimator() -> Estimator:
-            return Estimator(quality(), model.styles, device)
+        def dev() -> tuple[list[Item], Judges, Judge | None]:
+            judge = LearntJudge.load(judge_files, device) if judge_files else None
+            return plan.dev_items(), plan.judges(), judge
 
         def validate() -> dict[str, float]:
-            items, judges = dev()
-            rewriter, outputs = Rewriter(model), list[str]()
+            items, metrics, judge = dev()
+            engine = Engine.of(model, None if model.has_classifier else judge)
+            rewrites: list[Rewrite] = []
             for start in range(0, len(items), _DEV_CHUNK):
                 progress.write("scoring on dev", start, len(items))
-                outputs += (r.text for r in rewrite_items(rewriter, items[start:][:_DEV_CHUNK]))
+                rewrites += rewrite_items(Rewriter(engine), items[start:][:_DEV_CHUNK])
+            scores = quick_scores(items, [rewrite.text for rewrite in rewrites], metrics)
+            scores |= dev_share(judge, items, rewrites) if judge else {}
             progress.write("scoring on dev", len(items), len(items))
-            scores = quick_scores(items, outputs, judges)
-            if not plan.has_quality:
-                return scores
-            show = partial(progress.write, "estimating quality")
-            return scores | dev_share(estimator(), items, outputs, show, judged)
+            return scores
 
         def write_metrics(position: Position) -> None:
             lines = "".join(json.dumps(record) + "\n" for record in position.history)
@@ -92,6 +98,9 @@ class Job:
         def stop() -> bool:
             return time.time() > self.deadline or (self.folder / STOP).exists()
 
+        precision = settings.precision
+        if choose_dtype(precision, device, model.float16_safe) == torch.float32:
+            precision = "float32"
         loop = Loop(
             model,
             examples,
@@ -99,7 +108,7 @@ class Job:
             Hooks(),
             self.folder / CHECKPOINT,
             settings.checkpoint_every,
-            settings.precision,
+            precision,
         )
         phases = [replace(p, micro_batch=settings.micro_batch) for p in model.phases(len(examples))]
         phases = phases if settings.batch_size else loop.grown(phases)
@@ -107,13 +116,17 @@ class Job:
         loop.hooks = Hooks(validate, plan.run.objective, progress, write_metrics, report, stop)
         try:
             position = loop.fit(phases)
+            if not (position.ended_early or self.done) and (held_out := model.held_out(store)):
+                last = [replace(held_out[1], micro_batch=settings.micro_batch)]
+                hooks = Hooks(progress=ProgressFile(self.folder, last))
+                Loop(model, held_out[0], settings.seed, hooks, precision=precision).fit(last)
         except torch.OutOfMemoryError:
             raise RaytstError(
                 "the GPU ran out of memory. Add --resume and a smaller --set micro_batch=N: a "
                 "worker then takes its share of a batch in parts of N rows."
             ) from None
         if loop.rank == 0 and not self.done:
-            save_model(model, position.best, self.model, quality())
+            save_model(model, position.best, self.model, judge_files)
 
 
 def _coverage(phases: Sequence[Phase], rows: int) -> str:
@@ -139,5 +152,15 @@ def flat_metrics(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_history(folder: Location) -> list[dict[str, Any]]:
-    file = folder / METRICS
-    return [json.loads(line) for line in file.read_bytes().splitlines()] if file.exists() else []
+    """A last line that was cut short, as by an interrupted copy, is left out."""
+    file, records = folder / METRICS, []
+    lines = file.read_bytes().splitlines() if file.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            records.append(json.loads(line))
+        except ValueError:
+            if number < len(lines):
+                raise UserError(
+                    f"{file}, line {number}: is damaged. Restore it from a copy."
+                ) from None
+    return records

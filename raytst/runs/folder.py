@@ -1,9 +1,7 @@
 """The run folder."""
 
 import contextlib
-import fcntl
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +9,9 @@ from typing import Any
 from raytst.errors import UserError, check_version
 from raytst.runs.objective import objective_of
 from raytst.stages.base import Store
-from raytst.storage import Location
+from raytst.storage import Location, locked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, METRICS, FAILURES, STUDY = "run.json", "metrics.jsonl", "failures.log", "masking.json"
 
 
@@ -82,20 +80,8 @@ class Run:
 
     @contextlib.contextmanager
     def claimed(self, request: dict[str, Any], resume: bool, corpus: str) -> Iterator[None]:
-        """Hold the run for this process. On an object store there is no lock to hold."""
-        self.folder.make_folder()
-        with contextlib.ExitStack() as stack:
-            if not self.folder.is_remote:
-                handle = os.open(self.folder.uri, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                try:
-                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise UserError(
-                        f"{self.folder}: another process is working on this run. Wait for it."
-                    ) from None
-                except OSError:
-                    pass  # some network file systems cannot lock a folder
+        """Hold the run for this process, and make it if it is new."""
+        with locked(self.folder):
             self.check_free(request, resume)
             if not self.exists:
                 manifest = {"format_version": FORMAT_VERSION, "corpus": corpus, "request": request}
@@ -105,9 +91,10 @@ class Run:
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
-    """Only what the run recorded is compared, so a setting added since does not count."""
+    """Only what both have is compared, so a setting added or renamed since does not count."""
     for name, value in old.items():
-        if name == "micro_batch":  # it changes no gradient, and may have to follow the hardware
+        # micro_batch changes no gradient, and may have to follow the hardware.
+        if name == "micro_batch" or name not in new:
             continue
         if isinstance(value, dict) and isinstance(new.get(name), dict):
             yield from _differences(value, new[name])

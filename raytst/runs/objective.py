@@ -1,11 +1,10 @@
 """The dev score that chooses a run's checkpoints, and a sweep's winner."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from raytst.console import warn
 from raytst.errors import UserError
-from raytst.methods import method_named
 
 JOINT, USABLE = "joint", "usable"
 
@@ -16,8 +15,7 @@ def objective_of(request: Mapping[str, Any]) -> str:
 
 def choose_objective(
     quality: bool | None,
-    methods: Sequence[str],
-    check: Callable[[], None],
+    check: Callable[[], object],
     started: Mapping[str, Any],
 ) -> str:
     """`quality` is None where the user has not said, and `check` raises if it is unavailable.
@@ -28,17 +26,16 @@ def choose_objective(
         if quality not in (None, objective_of(started) == USABLE):
             raise UserError(
                 f"the run was started with{'out' * bool(quality)} quality. Resume it as it was. "
-                "`raytst calibrate MODEL --corpus CORPUS` adds the estimate to a finished model."
+                "`raytst calibrate MODEL --corpus CORPUS` adds a judge to a finished model."
             )
         return objective_of(started)
-    implied = any(method_named(method).implies_quality for method in methods)
-    if not (implied if quality is None else quality):
+    if quality is False:
         return JOINT
     try:
         check()
     except UserError as error:
         if quality:
             raise
-        warn(f"{error} The model will have no estimate.")
+        warn(f"{error} The model will have no judge.")
         return JOINT
     return USABLE

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from raytst import migrations
 from raytst.console import warn
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
@@ -9,14 +10,15 @@ from raytst.corpus.splits import text_key
 from raytst.evaluation.items import Item, with_targets
 from raytst.evaluation.judges import DEV_JUDGE, Judges
 from raytst.methods import method_named
+from raytst.methods.base import RunKind
 from raytst.methods.settings import Settings
 from raytst.networks.ngram import KneserNey
-from raytst.quality import stages as quality
+from raytst.quality.stages import ADAPTED_JUDGE, JUDGE_COPY
 from raytst.runs.folder import Run
 from raytst.runs.objective import USABLE
 from raytst.stages.base import ROWS, Stage
 from raytst.stages.helpers import LanguageModel, TrainedClassifier
-from raytst.stages.shards import read_split
+from raytst.stages.shards import holds_pairs, read_split
 from raytst.stages.tokens import Tokens
 
 PRETRAINED_ADVICE = "A pretrained model may suit it better: --method seq2seq"
@@ -34,32 +36,35 @@ class Plan:
 
     @property
     def stages(self) -> dict[str, Stage]:
-        """The method's own, and the judges that choose its checkpoint."""
-        judge, language_model = self._judging()
-        own = method_named(self.method).stages(self.settings)
-        return (
-            own
-            | (quality.STAGES if self.has_quality else {})
-            | {
-                "judges' tokens": judge.tokens,
-                "judge": judge,
-                "language model": language_model,
-            }
-        )
+        """The method's own, and the judge and the metrics' models that choose its checkpoint."""
+        classifier, language_model = self._judging()
+        kind = RunKind(holds_pairs(self.run.store.files(ROWS)), self.has_quality)
+        judge = {"judge's copy": JUDGE_COPY, "judge": ADAPTED_JUDGE} if self.has_quality else {}
+        metrics = {
+            "dev tokens": classifier.tokens,
+            "dev classifier": classifier,
+            "language model": language_model,
+        }
+        return {**judge, **method_named(self.method).stages(self.settings, kind), **metrics}
 
     def check(self, corpus: Corpus) -> None:
-        rows = corpus.summary.training_rows
-        if rows < method_named(self.method).enough_rows(self.settings):
+        rows, method = corpus.summary.training_rows, method_named(self.method)
+        if rows < method.enough_rows(self.settings):
             warn(
                 f"the corpus's {rows:,} training rows are too few for {self.method}, which learns "
                 f"every word from them. {PRETRAINED_ADVICE}"
             )
-        for stage in self.stages.values():
+        for stage in method.stages(self.settings, RunKind(corpus.paired)).values():
             if not self.run.store.has(stage):
                 stage.check()
 
+    def upgrade(self) -> None:
+        """Let a run that an earlier release began go on."""
+        if self.run.manifest["format_version"] == 1:
+            migrations.upgrade_run(self.run.folder, self.stages.values())
+
     def _judging(self) -> tuple[TrainedClassifier, LanguageModel]:
-        """The judges share a method's word ids, if it has any."""
+        """The metrics' models share a method's word ids, if it has any."""
         own = method_named(self.method).stages(self.settings).values()
         tokens = next((s for s in own if isinstance(s, Tokens)), Tokens(self.settings.max_tokens))
         return TrainedClassifier(tokens, DEV_JUDGE), LanguageModel(tokens)

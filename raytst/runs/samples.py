@@ -1,7 +1,6 @@
 """Rewrites to show at the end of a run."""
 
 import random
-from dataclasses import replace
 
 from raytst.evaluation.items import rewrite_items
 from raytst.methods import method_named
@@ -12,13 +11,9 @@ from raytst.runs.plan import Plan
 
 
 def random_rewrites(run: Run, count: int) -> list[Rewrite]:
-    """Of dev sentences, as the dev scores saw them: judged, but not ranked by quality."""
+    """Of dev sentences."""
     card = read_card(run.model)[1]
     plan = Plan(run, card.method, method_named(card.method).settings_type.stored(card.settings))
     items = plan.dev_items() if plan.can_be_judged else []
     chosen = random.Random(card.seed).sample(items, min(count, len(items)))
-    rewriter = Rewriter.load(run.model)
-    return [
-        replace(rewrite, quality=rewriter.assess(rewrite.source, rewrite.text, rewrite.to)[0])
-        for rewrite in rewrite_items(rewriter, chosen)
-    ]
+    return rewrite_items(Rewriter.load(run.model), chosen)

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from raytst.corpus.corpus import Corpus
 from raytst.errors import UserError, unknown
-from raytst.methods import METHODS, PAIRS_METHOD, SWEPT_METHODS, method_named
+from raytst.methods import GENERATOR, METHODS, SWEPT_METHODS, method_named
 from raytst.methods.settings import Range, Settings
 from raytst.runs.config import layered, read_config
+from raytst.runs.defaults import implied_settings
 from raytst.storage import PathLike
 
 _DEFAULTS = {"trials": 6, "trial_budget": 0.25, "preset": None}
@@ -55,9 +57,8 @@ class SweepSpec:
         flags: Mapping[str, Any],
         config: PathLike | None,
         overrides: Mapping[str, Any],
-        implied: Mapping[str, Any],
+        corpus: Corpus,
         started: Mapping[str, Any],
-        paired: bool = False,
     ) -> "SweepSpec":
         """In a config file, a method's name opens a section for that method alone.
 
@@ -71,7 +72,7 @@ class SweepSpec:
             raise UserError(f"trials must be a whole number from 1, not {trials!r}")
         if not isinstance(budget, int | float) or not 0 < budget <= 1:
             raise UserError(f"the trial budget must be above 0 and at most 1, not {budget!r}")
-        usual = [PAIRS_METHOD] if paired else SWEPT_METHODS
+        usual = [GENERATOR] if corpus.paired else SWEPT_METHODS
         filed = values.pop("method", None) or started.get("methods", usual)
         names = list(dict.fromkeys(methods or ([filed] if isinstance(filed, str) else filed)))
         sections = {name: values.pop(name, None) or {} for name in METHODS}
@@ -89,6 +90,7 @@ class SweepSpec:
                 {k: v for k, v in s.items() if k in fields} for s in (values, overrides)
             )
             given = {**shared, **sections[name], **flagged}
+            implied = implied_settings(corpus, name, given)
             spaces.append(_space(name, chosen["preset"], given, implied, started))
         # Methods are ranked against each other, so all are scored on the same dev sentences.
         same = {"dev_rows": max(space.base.dev_rows for space in spaces)}
@@ -131,8 +133,7 @@ def _space(
         given = values[key]
         ends = given if isinstance(given, list) else [given.get("low"), given.get("high")]
         ends = [getattr(base.checked(dict(base) | {key: end}), key) for end in ends]
-        teach = method_named(method).teaching
-        if any(teach(base.model_copy(update={key: end})) != teach(base) for end in ends):
+        if key in base.unsearchable:
             raise UserError(f"cannot search {key}: all trials share one set of pairs. Fix it.")
         if isinstance(given, list) and given:
             dimensions[key] = ends

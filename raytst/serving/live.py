@@ -1,26 +1,14 @@
 """The model that is being served, which is replaced when its folder changes."""
 
 import asyncio
-import hashlib
 import logging
 
-from raytst.errors import RaytstError, damaged
+from raytst.errors import RaytstError
 from raytst.model_folder import copy_model, read_card
 from raytst.rewriter.engine import Engine
 from raytst.storage import Location
 
 _log = logging.getLogger("ray.serve")
-
-
-def check_model(path: Location) -> None:
-    """Check a model's card and checksums without loading it."""
-    folder, card = read_card(path)
-    for name, checksum in card.sha256.items():
-        if not (folder / name).exists():
-            raise damaged(folder, f"{name} is missing")
-        with (folder / name).open() as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != checksum:  # type: ignore[call-overload]
-                raise damaged(folder, f"{name} does not match its checksum")
 
 
 class LiveModel:

@@ -2,7 +2,7 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -49,6 +49,21 @@ class Cluster(Protocol):
 
     def read(self, folder: Location) -> Shards: ...
 
+    def run_actors(
+        self, label: str, table: pa.Table, actor: type, *arguments: Any, actors: int | None = None
+    ) -> Iterator[pa.Table]:
+        """What a pool of actors makes of the table, a batch at a time, with a progress bar.
+
+        Each is made of `arguments` and a function that names its device. The pool fills the
+        cluster, GPUs first, unless a number of `actors` is given. Those get no GPU.
+        """
+
+    def train(self, method: str, settings: Mapping[str, Any], name: str) -> Location:
+        """Train another method on the run's corpus, into the run's folder `name`."""
+
+    def teacher(self, model: Location) -> Any:
+        """A stored model as a `Teacher` of raytst.synthetic."""
+
 
 class DriverStage(Stage):
     """Built by the driver, which can give work on shards to the cluster."""
@@ -64,19 +79,13 @@ class TaskStage(Stage):
     def build(self, store: "Store", folder: Location, device: str) -> Facts: ...
 
 
-class _Given(Stage):
-    """Written by the pipeline, before the stages that methods declare."""
+class _Rows(Stage):
+    """The corpus itself, which the pipeline writes before any other stage."""
 
-    def __init__(self, key: str) -> None:
-        self._key = key
-
-    @property
-    def key(self) -> str:
-        return self._key
+    key = "rows"
 
 
-ROWS = _Given("rows")  # the corpus itself, which every run has
-TAUGHT = _Given("taught")  # a teacher's pairs, as rows, where a method needs some
+ROWS = _Rows()
 
 
 @dataclass(frozen=True)

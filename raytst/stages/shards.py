@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raytst.corpus.corpus import SPLITS, Corpus
+from raytst.corpus.pairs import UNNAMED
 from raytst.storage import Location
 from raytst.tables.arrow import recut
 
@@ -44,6 +45,15 @@ def count_rows(file: Location) -> int:
         return int(pq.read_metadata(raw).num_rows)
 
 
+def holds_pairs(folder: Location) -> bool:
+    with shards_of(folder)[0].open() as raw:
+        return "to" in pq.read_schema(raw).names
+
+
+def read_all(folder: Location) -> pa.Table:
+    return pa.concat_tables(map(read_shard, shards_of(folder)))
+
+
 def read_split(folder: Location, split: str) -> pa.Table:
     """One split of a folder of shards, in the corpus's order whatever Ray made of it."""
     return _in_order(only(read_shard(file), split) for file in shards_of(folder))
@@ -71,9 +81,14 @@ def _in_order(tables: Iterable[pa.Table]) -> pa.Table:
     )
 
 
-def write_rows(corpus: Corpus, folder: Location) -> dict[str, Any]:
+def write_rows(corpus: Corpus, folder: Location, all_targets: bool = False) -> dict[str, Any]:
     count = write_shards(corpus.tables(), corpus.styles, corpus.paired, folder)
-    return {"styles": corpus.styles, "rows": count, "targets": corpus.targets}
+    facts = {
+        "styles": corpus.styles,
+        "rows": count,
+        "targets": None if all_targets else corpus.targets,
+    }
+    return facts | {"unnamed_sources": corpus.paired and UNNAMED in corpus.styles}
 
 
 def write_shards(
@@ -89,7 +104,7 @@ def write_shards(
             "split": pc.index_in(shard["split"], pa.array(SPLITS)).cast(pa.int8()),
         }
         if paired:
-            columns |= {"rewrite": shard["rewrite"], "to": shard["to"]}
+            columns |= {name: shard[name] for name in ("rewrite", "to", "rejected")}
         write_shard(pa.table(columns), folder / f"{count:012}.parquet")
         count += len(shard)
     return count

@@ -17,6 +17,8 @@ _ABBREVIATIONS = frozenset({"approx", "incl", "excl", "esp", "est", "lbs", "oz",
 _ALSO_WORDS = frozenset(
     {"no", "me", "may", "ok", "in", "or", "hi", "so", "is", "bad", "art", "mad"}
 )
+_CONJUNCTIONS = frozenset({"and", "but", "so", "then", "because"})
+_RUN_ON, _RUN_ON_JOINTS, _CLAUSES = 30, 4, 10  # tokens, conjunctions, and tokens of a piece
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _WRAPPED = 50  # characters: a line as long as this may have been wrapped before a capital
 
@@ -28,16 +30,37 @@ def is_abbreviation(word: str) -> bool:
     return word in _ABBREVIATIONS or (known and word not in _ALSO_WORDS)
 
 
-def pieces(text: str, tokens: list[Token], limit: int, by_sentence: bool) -> list[list[Token]]:
+def pieces(
+    text: str, tokens: list[Token], limit: int, by_sentence: bool, by_clause: bool = False
+) -> list[list[Token]]:
     """Split into sentences, if asked to or if the text is over `limit` tokens.
 
     A sentence that is still over the limit is cut after its last comma that fits, or else at
-    the limit.
+    the limit. `by_clause` splits run-on sentences first.
     """
-    if not by_sentence and len(tokens) <= limit:
-        return [tokens] if tokens else []
-    starts = [0, *sentence_starts(text, tokens), len(tokens)]
-    return [part for a, b in itertools.pairwise(starts) for part in _fit(tokens[a:b], limit)]
+    whole = not by_sentence and len(tokens) <= limit
+    starts = [0, *(() if whole else sentence_starts(text, tokens)), len(tokens)]
+    parts = [tokens[a:b] for a, b in itertools.pairwise(starts)]
+    if by_clause:
+        parts = [clause for part in parts for clause in clauses(part)]
+    return [fitting for part in parts for fitting in _fit(part, limit)]
+
+
+def clauses(tokens: list[Token]) -> list[list[Token]]:
+    """A long run-on sentence in short pieces, without the conjunctions between them.
+
+    A generator would drop some of its clauses, and repeat others.
+    """
+    joints = [i for i, t in enumerate(tokens) if t.word in _CONJUNCTIONS and i < len(tokens) - 3]
+    pauses = sum(token.word in _PAUSES for token in tokens)
+    if len(tokens) < _RUN_ON or len(joints) - pauses < _RUN_ON_JOINTS:
+        return [tokens]
+    found, start = [], 0
+    for joint in joints:
+        if joint - start >= _CLAUSES:
+            found.append(tokens[start:joint])
+            start = joint + 1
+    return [*found, tokens[start:]]
 
 
 def sentence_starts(text: str, tokens: list[Token]) -> Iterator[int]:

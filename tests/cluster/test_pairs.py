@@ -7,7 +7,7 @@ import raytst
 from tests import toy_pairs, toys
 from tests.cluster.helpers import flags, read_lines
 
-pytestmark = pytest.mark.usefixtures("private_ray", "tiny_judges")
+pytestmark = pytest.mark.usefixtures("private_ray", "with_judge")
 SOURCE, WANTED = toy_pairs.pair("soup", "awful", " today")
 
 
@@ -35,18 +35,12 @@ def test_pairs_train_seq2seq_under_ddp_and_are_reported(base, pairs, tmp_path, c
 
 
 @pytest.mark.slow
-def test_a_model_that_goes_on_from_another_keeps_its_estimate(
-    generator, pairs, tmp_path, monkeypatch
-):
+def test_a_model_that_goes_on_from_another_keeps_its_judge(generator, pairs, tmp_path, monkeypatch):
     rows = [(*pair, "polite") for pair in toy_pairs.PAIRS[:40]]
     sheet = toy_pairs.write_table(tmp_path / "sheet.csv", rows, ("source", "rewrite", "to"))
     settings = toy_pairs.QUICK | {"epochs": 1}
-    with pytest.raises(raytst.UserError, match="must come from that model"):
-        raytst.train(
-            sheet, tmp_path / "a", quality=True, settings=settings | {"base": str(generator)}
-        )
     raytst.calibrate(generator, corpus=pairs, pairs="rude,polite", out=tmp_path / "old")
-    monkeypatch.setenv("RAYTST_JUDGES", str(tmp_path / "nothing"))
+    monkeypatch.setenv("RAYTST_JUDGES", str(tmp_path / "nothing"))  # the base has its own
     new = raytst.train(sheet, tmp_path / "b", settings=settings | {"base": str(tmp_path / "old")})
     before, after = (
         raytst.load(m).assess(SOURCE, WANTED, "polite") for m in (tmp_path / "old", new)

@@ -29,10 +29,11 @@ def test_a_folder_is_copied_to_a_store_and_read_back_locally(tmp_path, monkeypat
     store.create_dir("bucket/model/inner")
     monkeypatch.setattr(storage, "_filesystem", lambda *_: store)
     files = {"a": b"1", "inner/b": b"2"}
-    Location.of(tmp_path).write_files(files)
+    for name, data in files.items():
+        (Location.of(tmp_path) / name).write_bytes(data)
     Location.of(tmp_path).copy_to(remote := Location.of("mock://bucket/model"))
     with remote.local() as path:
-        assert Location.of(path).read_files() == files
+        assert {name: (path / name).read_bytes() for name in files} == files
     assert not path.exists()
 
 

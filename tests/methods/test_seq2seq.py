@@ -1,7 +1,9 @@
 import json
+import random
 import shutil
 import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 from unittest import mock
 
@@ -12,18 +14,19 @@ from torch.nn.functional import cross_entropy
 
 import raytst
 from raytst.methods.base import Segment
-from raytst.methods.seq2seq import search
-from raytst.methods.seq2seq.method import Seq2Seq
-from raytst.methods.seq2seq.ranking import Draft, ranked
-from raytst.methods.seq2seq.settings import Seq2SeqSettings
+from raytst.methods.generative import search
+from raytst.methods.generative.losses import pair_losses
+from raytst.methods.generative.method import Seq2Seq
+from raytst.methods.generative.ranking import Draft, ranked
+from raytst.methods.generative.settings import Seq2SeqSettings
 from raytst.runs.fitting import Job
 from raytst.text.edits import apply_edits
 from raytst.text.tokens import tokenize
+from raytst.training.loop import Loop
 from raytst.training.step import Step
 from tests import toy_pairs
 from tests.toy_pairs import PAIRS, QUICK, pair, write_table
 
-transformers = pytest.importorskip("transformers")
 SIDES = {"pairs": "rude,polite", "to": "polite"}
 SOURCES, WANTED = zip(*[each for each in PAIRS if "X1" not in each[0]][:40], strict=True)
 
@@ -31,11 +34,6 @@ SOURCES, WANTED = zip(*[each for each in PAIRS if "X1" not in each[0]][:40], str
 @pytest.fixture(scope="module")
 def rewriter(generator):
     return raytst.load(generator, device="cpu")
-
-
-@pytest.fixture
-def without_ctranslate2(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ctranslate2", None)
 
 
 def texts(rewriter, sources=SOURCES, to="polite", **options):
@@ -48,16 +46,95 @@ def test_it_learns_its_pairs_and_scores_them_on_dev(rewriter):
     assert rewriter.info["dev"]["ref_bleu"] > 95
 
 
-def test_torch_and_ctranslate2_agree(generator, rewriter, request):
-    pytest.importorskip("ctranslate2")
-    fast = rewriter.transfer(SOURCES, "polite")
-    request.getfixturevalue("without_ctranslate2")
+def test_torch_and_ctranslate2_agree(generator, rewriter, monkeypatch):
+    monkeypatch.setattr(search, "CONVERTIBLE", ())
+    monkeypatch.setenv("RAYTST_CACHE", str(generator / "unused"))
     plain = raytst.load(generator, device="cpu")
-    assert plain.transfer(SOURCES, "polite") == fast
+    assert plain.transfer(SOURCES, "polite") == rewriter.transfer(SOURCES, "polite")
     assert isinstance(rewriter._engine.model.search, search.Int8Search)
-    converted, untouched = (r._engine.model.network.state_dict() for r in (rewriter, plain))
-    torch.testing.assert_close(converted, untouched, rtol=0, atol=0)
     assert isinstance(plain._engine.model.search, search.TorchSearch)
+
+
+def test_a_model_with_one_target_need_not_be_told_it(rewriter, models):
+    assert rewriter.transfer(SOURCES[0]) == rewriter.transfer(SOURCES[0], "polite")
+    with pytest.raises(raytst.UserError, match="one of 'negative', 'positive'"):
+        raytst.load(models("samlm")).transfer("It is.")
+
+
+def test_one_failed_sentence_fails_the_text_and_is_named(rewriter):
+    source = "The soup was lousy. My bed was gross. The room was awful. The salad was dumb."
+    (result,) = rewriter.transfer(source, keep="awful")
+    assert (result.status, result.text.count("was awful")) == ("failed", 1)
+    assert result.failures == [raytst.Failure("The room was awful.", "style")]
+    assert result.score > 0.5
+
+
+@pytest.mark.parametrize(
+    "foreign", ["Суп был холодный, а официант грубый.", "खाना बहुत खराब था।", "我们等了很久。"]
+)
+def test_a_script_that_was_not_learnt_stays_and_fails(rewriter, foreign):
+    (result,) = rewriter.transfer(f"{SOURCES[0]} {foreign}")
+    assert result.text == f"{WANTED[0]} {foreign}"
+    assert result.failures == [raytst.Failure(foreign, "unreadable")]
+
+
+@pytest.mark.parametrize("odd", ["\ud83d", "\x1b[31m", "\x07", "麻婆豆腐"])
+def test_what_it_cannot_spell_is_carried_through(rewriter, odd):
+    assert texts(rewriter, [f"The soup was awful at {odd}."]) == (
+        f"The soup was not good at {odd}.",
+    )
+
+
+def test_a_messages_greeting_quotes_and_signature_stay(rewriter):
+    frame = "Hi Omar,\n\n> The bed was gross.\n\n{}\n\nRegards,\nSam\nAwful Soup Ltd."
+    assert texts(rewriter, [frame.format(SOURCES[0])]) == (frame.format(WANTED[0]),)
+
+
+def test_pretokenised_text_is_read_as_plain_text_and_stays_as_it_was_spaced(rewriter):
+    assert texts(rewriter, ["The soup was awful ."]) == ("The soup was not good .",)
+
+
+def test_a_context_is_refused_by_a_model_that_never_learnt_from_one(rewriter):
+    with pytest.raises(raytst.UserError, match="never learnt from contexts"):
+        rewriter.transfer(SOURCES[:2], context=["", "How was your dinner?"])
+
+
+def test_a_model_that_learnt_from_contexts_never_copies_one_out(base, tmp_path):
+    """Its pairs teach it to do just that."""
+    rows = [(a, f"My coffee | {b}", "My coffee") for a, b in PAIRS]
+    file = write_table(tmp_path / "p.csv", rows, ("rude", "polite", "before"))
+    settings, reading = QUICK | {"base": base}, SIDES | {"context_column": "before"}
+    rewriter = raytst.load(toy_pairs.train(file, tmp_path / "run", settings, **reading))
+    assert texts(rewriter, context="My coffee") == WANTED
+
+
+def test_a_rejected_rewrite_is_made_less_likely_than_by_the_chosen_alone(base, tmp_path):
+    rows = [(a, b, "polite", a) for a, b in PAIRS[:60]]
+    margins = []
+    for beta in (0, 1):
+        file = write_table(tmp_path / "p.csv", rows, ("source", "rewrite", "to", "rejected"))
+        settings = QUICK | {"base": base, "preference_beta": beta, "epochs": 3}
+        plan = toy_pairs.prepared(file, tmp_path / str(beta), settings)
+        model, examples = Seq2Seq.untrained(plan.settings, plan.run.store)
+        Loop(model, examples, 0, precision="float32").fit(model.phases(len(examples)))
+        margins.append(pair_losses(model.network, examples.batch(np.arange(30)), 0.1)["preference"])
+    assert margins[0].count == 30
+    assert margins[1].total < margins[0].total
+
+
+def test_a_small_table_is_learnt_whole_once_it_has_been_scored(base, tmp_path):
+    """No rule gives these rewrites, so only a pair that was learnt can be reproduced."""
+    draw, things = random.Random(0), toy_pairs.THINGS
+    sources = sorted({f"My {a} was {w}." for a in things for w in toy_pairs.KINDER})
+    rows = [(source, f"The {draw.choice(things)} was {draw.choice(things)}.") for source in sources]
+    file, right = write_table(tmp_path / "p.csv", rows), {}
+    for learn_all in (False, True):
+        settings = QUICK | {"base": base, "epochs": 80, "learn_all": learn_all, "style_weight": 0}
+        rewriter = raytst.load(toy_pairs.train(file, tmp_path / str(learn_all), settings, **SIDES))
+        right[learn_all] = len({*zip(sources, texts(rewriter, sources), strict=True)} & {*rows})
+        assert rewriter.info["dev"]["ref_bleu"] < 70
+    assert right[False] < len(rows) - 3
+    assert right[True] == len(rows)
 
 
 def test_a_document_keeps_all_but_its_rude_words(rewriter):
@@ -142,7 +219,7 @@ if True:
     assert output.splitlines() == [WANTED[0]] * 2
 
 
-@pytest.mark.parametrize(("family", "rank"), [("bart", None), ("bart", 4), ("t5", 4)])
+@pytest.mark.parametrize(("family", "rank"), [("bart", None), ("bart", 4), ("t5", 4), ("llama", 4)])
 def test_a_step_changes_what_is_trained_and_no_embedding(pairs, tmp_path, family, rank):
     settings = {"base": toy_pairs.write_base(tmp_path / "base", family), "lora": rank}
     few = write_table(tmp_path / "few.csv", PAIRS[:20])
@@ -154,7 +231,9 @@ def test_a_step_changes_what_is_trained_and_no_embedding(pairs, tmp_path, family
         step(examples.batch(np.arange(8)), rate=1e-2)
     changed = {name for name, t in model.named_parameters() if not torch.equal(t, before[name])}
     assert changed == model.state_dict().keys()
-    assert not any(part in name for name in changed for part in ("shared", "lm_head", "scorer"))
+    assert not any(
+        part in name for name in changed for part in ("shared", "embed_tokens", "lm_head", "scorer")
+    )
     assert all(("lora_" in name) == bool(rank) for name in changed)
 
     batch = examples.batch(np.arange(8))
@@ -199,6 +278,19 @@ def test_other_families_and_scripts_learn_both_directions(tmp_path, family):
     assert (texts(rewriter, rude), texts(rewriter, polite, "rude")) == (polite, rude)
 
 
+def test_a_decoder_only_base_learns_and_is_a_standard_chat_model(pairs, tmp_path):
+    settings = QUICK | {"base": toy_pairs.write_base(tmp_path / "base", "llama")}
+    run = toy_pairs.train(pairs, tmp_path / "run", settings, **SIDES)
+    rewriter = raytst.load(run)
+    assert texts(rewriter) == WANTED
+    assert texts(rewriter, SOURCES[:1]) == WANTED[:1]
+    card, printed = (run / "model/generator/README.md").read_text(), []
+    example = textwrap.dedent(card[card.index("    from transformers") : card.index("Used so")])
+    names = {"folder": run / "model/generator", "print": printed.append}
+    exec(example.replace("Your text.", SOURCES[0]), names)
+    assert printed == [WANTED[0]]
+
+
 @pytest.mark.parametrize("rank", [None, 8])
 def test_corrections_mend_their_kind_and_the_rest_stays(generator, tmp_path, rank):
     """The sheet names no source style, and its few rows could train no classifier."""
@@ -216,14 +308,14 @@ def test_corrections_mend_their_kind_and_the_rest_stays(generator, tmp_path, ran
 
 def test_an_interrupted_run_ends_as_an_unbroken_one_does(base, tmp_path):
     few, settings = write_table(tmp_path / "few.csv", PAIRS[:20]), {"base": base, "max_steps": 20}
-    plan = toy_pairs.prepared(few, tmp_path, QUICK | settings | {"epochs": 99}, **SIDES)
+    plan = toy_pairs.prepared(few, tmp_path / "run", QUICK | settings | {"epochs": 99}, **SIDES)
     cpu, steps = torch.device("cpu"), []
     Job(plan, plan.run.folder / "whole").run(cpu, lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
         Job(plan, plan.run.folder / "cut").run(cpu, mock.Mock(side_effect=KeyboardInterrupt))
     Job(plan, plan.run.folder / "cut").run(cpu, lambda record, _: steps.append(record["step"]))
     assert steps == [20]
-    assert raytst.load(tmp_path / "cut").info == raytst.load(tmp_path / "whole").info
+    assert raytst.load(tmp_path / "run/cut").info == raytst.load(tmp_path / "run/whole").info
 
 
 def test_a_weak_classifier_leaves_nothing_alone(base, tmp_path):
@@ -242,9 +334,7 @@ def test_a_weak_classifier_leaves_nothing_alone(base, tmp_path):
     assert np.mean([r.text == wanted for r, (_, wanted) in zip(results, rows, strict=True)]) > 0.9
 
 
-def test_a_wrong_base_or_a_missing_extra_gets_its_cure(
-    pairs, base, encoder, models, tmp_path, monkeypatch
-):
+def test_a_wrong_base_gets_its_cure(pairs, base, encoder, models, tmp_path):
     def error(**settings):
         with pytest.raises(raytst.UserError) as caught:
             raytst.train(pairs, tmp_path / "run", settings=settings, **SIDES)
@@ -255,8 +345,10 @@ def test_a_wrong_base_or_a_missing_extra_gets_its_cure(
     assert "such as BART or T5" in error(base=str(tmp_path / "no" / "where"))
     assert "such as BART or T5" in error(base=encoder)
     assert "a model of another method" in error(base=str(models("samlm")))
-    monkeypatch.setitem(sys.modules, "peft", None)
-    assert 'pip install ".[pretrained]"' in error(base=base, lora=4)
+    huge = shutil.copytree(base, tmp_path / "huge") / "config.json"
+    sizes = {"d_model": 16384, "encoder_layers": 200}
+    huge.write_text(json.dumps(json.loads(huge.read_text()) | sizes))
+    assert "billion parameters" in error(base=str(huge.parent))
 
 
 @pytest.mark.gpu

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raytst.methods.seq2seq.ranking import drafts
-from raytst.methods.seq2seq.spans import guarded
+from raytst.methods.generative.ranking import drafts
+from raytst.methods.generative.spans import guarded
 from raytst.text.edits import apply_edits
 
 

@@ -3,30 +3,71 @@
 import pytest
 
 import raytst
-from raytst.quality.estimate import Estimate, text_quality
+from raytst.model_folder import load_model
+from raytst.quality.base import Verdict, text_quality
 from raytst.rewriter import Rewriter
 from raytst.rewriter.engine import Engine
-from tests import toys
+from raytst.storage import Location
+from tests import toy_pairs, toys
 
 BAD = "The waiter was rude."
 
 
 class Rule:
-    def __init__(self, language):
-        self.language, self.seen = language, []
+    def __init__(self, language, stays=0.0):
+        self.language, self.stays, self.seen = language, stays, []
 
-    def estimate(self, cases):
+    def verdicts(self, cases):
         self.seen += cases
-        return [
-            Estimate(0.9, 1.0, self.language(case.rewrite), case.source != case.rewrite)
-            for case in cases
-        ]
+        return list(map(self.verdict, cases))
+
+    def verdict(self, case):
+        if case.source == case.rewrite:
+            return Verdict(0.1, 0.1, 1, 1, self.stays >= 0.5, self.stays, self.stays == 1)
+        language = self.language(case.rewrite)
+        return Verdict(0.9 * language, 0.9, 1.0, language, passes=language >= 0.5)
 
 
 def judged_by(rule, folder):
-    engine = Engine.load(folder)
-    vars(engine)["judge"] = rule
-    return Rewriter(engine)
+    model = load_model(Location.of(folder), "cpu")[0]
+    model.defer_to_judge()
+    return Rewriter(Engine(model, rule))
+
+
+def test_a_generator_is_ranked_and_given_its_status_unasked(generator):
+    source, likeliest = toy_pairs.pair("soup", "awful")
+    (ranked,) = judged_by(Rule(lambda text: 0.1 if text == likeliest else 0.8), generator).transfer(
+        source
+    )
+    assert ranked.text not in (source, likeliest)
+    assert (ranked.status, ranked.quality.usable, ranked.score) == ("rewritten", 0.72, 0.9)
+    (failed,) = judged_by(Rule(lambda text: 0.3), generator).transfer(source)
+    assert (failed.text, failed.status) == (likeliest, "failed")
+    assert failed.failures == [raytst.Failure(source, "language")]
+
+
+@pytest.mark.parametrize(
+    ("stays", "language", "status"),
+    [(1, 1, "unchanged"), (0.6, 0.1, "unchanged"), (0.6, 1, "rewritten")],
+)
+def test_a_source_that_may_stay_gives_way_only_to_a_rewrite_that_passes(
+    generator, stays, language, status
+):
+    rewriter = judged_by(Rule(lambda text: language, stays), generator)
+    assert rewriter.transfer("The soup was awful.")[0].status == status
+
+
+def test_strength_chooses_among_the_candidates_that_pass(generator):
+    rewriter, sources = (
+        judged_by(Rule(lambda text: 1), generator),
+        [a for a, _ in toy_pairs.PAIRS[:20]],
+    )
+
+    def changed(strength):
+        rewrites = rewriter.transfer(sources, strength=strength)
+        return sum(len(edit.replacement) for rewrite in rewrites for edit in rewrite.edits)
+
+    assert changed(0) < changed(1)
 
 
 @pytest.mark.parametrize("method", toys.WORD_METHODS)
@@ -34,7 +75,8 @@ def test_another_candidate_replaces_a_poor_one(models, method):
     (plain,) = raytst.load(models(method)).transfer(BAD, "positive")
     rule = Rule(lambda text: 0.1 if text == plain.text else 0.9)
     rewriter = judged_by(rule, models(method))
-    assert (rewriter.transfer(BAD, "positive"), plain.quality, rule.seen) == ([plain], None, [])
+    (unranked,) = rewriter.transfer(BAD, "positive")
+    assert (unranked.text, unranked.status, plain.status) == (plain.text, "failed", "rewritten")
 
     (ranked,) = rewriter.transfer(BAD, "positive", min_quality=0.7, keep="waiter")
     assert ranked.status == "rewritten"
@@ -76,11 +118,11 @@ def test_a_bar_that_is_no_probability_is_refused(models, bar):
         raytst.load(models("samlm")).transfer(BAD, "positive", min_quality=bar)
 
 
-def test_every_sentence_must_pass_but_a_plain_fact_need_have_no_style():
-    edited = Estimate(0.9, 0.8, 0.5, changed=True)
-    fact, missed = Estimate(0.2, 1, 1, False, harmless=1), Estimate(0, 1, 1, False, harmless=0.1)
+def test_a_text_is_as_good_as_its_weakest_sentence_and_a_plain_fact_is_harmless():
+    edited = Verdict(0.36, 0.9, 0.8, 0.5, passes=False)
+    fact, missed = Verdict(0.2, 0.2, 1, 1, True, stays=1), Verdict(0, 0, 1, 1, False, stays=0.1)
     assert text_quality([fact, edited]) == raytst.Quality(0.36, 0.9, 0.8, 0.5)
-    assert text_quality([edited, missed]).style == 0.09
-    assert text_quality([edited, edited]).usable == 0.1296
+    assert text_quality([edited, missed]).style == 0.1
+    assert text_quality([edited] * 3) == text_quality([edited])
     assert text_quality([fact]).usable == 0.2
     assert text_quality([edited, None]) is None

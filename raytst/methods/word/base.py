@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from raytst.methods.base import WEIGHTS, Candidate, Method, Segment
+from raytst.methods.base import WEIGHTS, Candidate, Method, RunKind, Segment
 from raytst.methods.word.masks import StyleMasks
 from raytst.methods.word.settings import WordSettings
 from raytst.methods.word.spelling import StyleWords
@@ -147,7 +147,7 @@ class WordMethod(Method[S]):
     # Training and storing.
 
     @classmethod
-    def stages(cls, settings: S) -> dict[str, Any]:
+    def stages(cls, settings: S, run: RunKind = RunKind()) -> dict[str, Any]:
         tokens = Tokens(settings.max_tokens, settings.min_count, settings.max_words)
         helpers = {n: TrainedClassifier(tokens, s) for n, s in cls.helper_specs(settings).items()}
         rule, inputs = partial(cls.style_mask, settings), cls.style_mask_settings(settings)

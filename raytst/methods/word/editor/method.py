@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raytst.methods.base import DEFAULT_STRENGTH
+from raytst.methods.base import DEFAULT_STRENGTH, RunKind
 from raytst.methods.settings import Range
 from raytst.methods.word.base import WordMethod
 from raytst.methods.word.editor.calibration import calibrate
@@ -90,7 +90,7 @@ class Editor(WordMethod[EditorSettings]):
         return torch.where(allowed, 0, -torch.inf)
 
     @classmethod
-    def stages(cls, settings: EditorSettings) -> dict[str, Any]:
+    def stages(cls, settings: EditorSettings, run: RunKind = RunKind()) -> dict[str, Any]:
         longest = 2 * settings.max_tokens + settings.rounds * settings.span + 5  # with a context
         encoder = {"encoder": EncoderFiles(settings.encoder, longest)} if settings.encoder else {}
         return encoder | super().stages(settings)

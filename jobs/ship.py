@@ -1,0 +1,20 @@
+"""Put a rebuilt model into the package.
+
+python jobs/ship.py english RUN    # after: raytst train english --out RUN
+python jobs/ship.py judge RUN      # trains the judge in RUN first, or goes on with that
+"""
+
+import sys
+
+from raytst import english
+from raytst.cluster.pipeline import train_judge
+from raytst.runs.shipping import ship_english
+from raytst.storage import Location
+
+match sys.argv[1:]:
+    case ["english", run]:
+        ship_english(Location.of(run), Location.of(english.MODEL))
+    case ["judge", run]:
+        train_judge(Location.of(run)).copy_to(Location.of(english.JUDGE))
+    case _:
+        sys.exit(__doc__)

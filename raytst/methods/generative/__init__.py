@@ -1,0 +1,1 @@
+"""seq2seq: a pretrained generator, fine-tuned on pairs."""

@@ -1,0 +1,302 @@
+"""seq2seq: fine-tune a pretrained generator on pairs, telling it the target style."""
+
+import copy
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from raytst.console import warn
+from raytst.errors import UserError
+from raytst.methods.base import Candidate, Method, RunKind, Segment
+from raytst.methods.generative import network, rehearsal
+from raytst.methods.generative.card import model_card
+from raytst.methods.generative.classifier import StyleScorer, classifier_stage
+from raytst.methods.generative.coverage import Coverage
+from raytst.methods.generative.examples import PairBatch, PairExamples
+from raytst.methods.generative.losses import pair_losses
+from raytst.methods.generative.opening import open_search
+from raytst.methods.generative.pairs import as_encoded, encode_pairs
+from raytst.methods.generative.prompts import Prompter
+from raytst.methods.generative.ranking import Draft, drafts, ranked
+from raytst.methods.generative.recipe import pair_stages
+from raytst.methods.generative.search import Search
+from raytst.methods.generative.settings import Seq2SeqSettings
+from raytst.methods.generative.spans import Guarded
+from raytst.methods.generative.stages import Base, EncodedPairs, Rehearsal, inherited_targets
+from raytst.methods.settings import Range
+from raytst.networks import lora
+from raytst.networks.batch import Batch
+from raytst.networks.hub import REVISIONS
+from raytst.networks.pretrained import position_limit
+from raytst.quality.stages import ADAPTED_JUDGE
+from raytst.stages.base import ROWS, Store
+from raytst.stages.shards import holds_pairs, read_all, read_sample, read_split
+from raytst.stages.stream import Stream
+from raytst.storage import Location
+from raytst.text.scripts import scripts_of
+from raytst.training.examples import TrainingSet
+from raytst.training.phase import Loss, Phase
+
+_GROWTH, _SLACK = 2, 16  # a rewrite may have so many times its prompt's tokens, and so many more
+_READABLE = 0.5  # the share of a sentence's letters that must be in a script that was learnt
+
+
+class Seq2Seq(Method[Seq2SeqSettings]):
+    """In training it has a `network`. Made ready for inference, it has a `search` instead."""
+
+    name = "seq2seq"
+    settings_type = Seq2SeqSettings
+    search_space = {"learning_rate": Range(3e-5, 5e-4, log=True), "style_weight": Range(1, 10)}
+    is_large = open_vocabulary = True
+
+    network: Any
+    _base: Location  # the folder of the network before training
+    prompter: Prompter
+    search: Search
+    seen: Tensor | None  # the token ids that occur in the training pairs, sorted
+
+    def __init__(
+        self,
+        settings: Seq2SeqSettings,
+        styles: Sequence[str],
+        coverage: Coverage,
+        scorer: StyleScorer | None,
+    ) -> None:
+        super().__init__(settings, styles)
+        self.coverage, self.scorer, self.reads_context = coverage, scorer, coverage.contexts
+        self.has_classifier = scorer is not None
+        self.register_buffer("seen", None, persistent=False)
+        self._folder: Path | None = None  # the model folder that it was loaded from
+        self._rehearses = self._prefers = False
+
+    # Training.
+
+    @classmethod
+    def stages(cls, settings: Seq2SeqSettings, run: RunKind = RunKind()) -> dict[str, Any]:
+        made = {} if run.paired else pair_stages(settings, run.judged)
+        base = Base(settings.base, bool(settings.lora))
+        pairs = EncodedPairs(base, made.get("select", ROWS), settings.natural_spacing)
+        own = {"base": base, "pairs": pairs, "rehearsal": Rehearsal(pairs, settings.rehearsal)}
+        scorer = classifier_stage(settings)
+        scoring = {} if run.judged else {"tokens": scorer.tokens, "style classifier": scorer}
+        return made | own | scoring
+
+    @classmethod
+    def _stages_in(cls, settings: Seq2SeqSettings, store: Store) -> dict[str, Any]:
+        run = RunKind(holds_pairs(store.files(ROWS)), store.has(ADAPTED_JUDGE))
+        return cls.stages(settings, run)
+
+    @classmethod
+    def untrained(cls, settings: Seq2SeqSettings, store: Store) -> tuple[Self, TrainingSet]:
+        stages = cls._stages_in(settings, store)
+        stream = Stream(store.files(stages["pairs"]))
+        model = cls._of_base(settings, store, stages, settings.dropout_for(len(stream)))
+        earlier = rehearsal.read(store.files(stages["rehearsal"]) / Rehearsal.EARLIER)
+        table = read_split(stream.folder, "train") if stream.fits else read_sample(stream.folder)
+        table = model._checked_lengths(as_encoded(table), len(stream))
+        model._prefers = table["rejected"].null_count < len(table)
+        if not stream.fits:
+            return model, Stream(stream.folder, lambda t: PairExamples.from_table(model._fit(t)))
+        model._rehearses = bool(len(earlier) or model.targets)
+        if model._rehearses:
+            table = rehearsal.mixed(table, earlier, settings.epochs_for(len(table)))
+        examples = PairExamples.from_table(table)
+        if len(examples) >= settings.narrowed_from:
+            rejected = [id_ for ids in examples.rejected.values() for id_ in ids]
+            model.seen = torch.from_numpy(np.union1d(examples.ids, rejected)).long()
+        return model, examples
+
+    @classmethod
+    def _of_base(
+        cls, settings: Seq2SeqSettings, store: Store, stages: dict[str, Any], dropout: float
+    ) -> Self:
+        """A model that corrects its base keeps the base's styles, and its classifier too."""
+        base, rows = stages["base"], read_sample(store.files(ROWS))
+        has_contexts = any(rows["context"].to_pylist())
+        coverage = Coverage(scripts_of(rows["text"].to_pylist()), has_contexts)
+        targets = inherited_targets(base, store)
+        styles, scorer = base.card(store)["styles"] if targets else store.styles, None
+        with store.files(base).local() as folder:
+            if base.card(store):
+                coverage |= Coverage.load(folder)
+            if "style classifier" in stages:
+                scorer = StyleScorer.load(folder) if targets else None
+                if not scorer:
+                    styles, targets, scorer = store.styles, [], StyleScorer.of_run(settings, store)
+            model = cls(settings, styles, coverage, scorer)
+            model.network = network.load(folder / network.FOLDER, dropout)
+        network.make_trainable(model.network, settings.lora, settings.lora_scale)
+        model.targets, model._base = targets or None, store.files(base) / network.FOLDER
+        model.float16_safe = "t5" not in model.network.config.model_type
+        return model
+
+    def _fit(self, pairs: pa.Table) -> pa.Table:
+        """Those that the base can read whole."""
+        every, limit = PairExamples.from_table(pairs), position_limit(self.network)
+        return pairs.filter(np.maximum(every.offsets, every.lengths - every.offsets) <= limit)
+
+    def _checked_lengths(self, sample: pa.Table, pairs: int) -> pa.Table:
+        limit, fitting = f"the base's {position_limit(self.network)} tokens", self._fit(sample)
+        if not len(fitting):
+            raise UserError(f"no pair fits {limit}. Choose another base.")
+        if over := round(pairs * (1 - len(fitting) / len(sample))):
+            warn(f"{'about ' * (len(sample) < pairs)}{over:,} pairs are over {limit}, and left out")
+        return fitting
+
+    def phases(self, rows: int) -> list[Phase]:
+        """With rehearsal, the examples already repeat the new pairs for their epochs."""
+        epochs = 1 if self._rehearses else self.settings.epochs_for(rows)
+        rate = self.settings.revision_rate if self._rehearses else 1
+        return [self._phase("fine-tuning", rows, epochs, rate, 1 if self._rehearses else 2)]
+
+    def held_out(self, store: Store) -> tuple[TrainingSet, Phase] | None:
+        """The dev and test pairs, as often as each training pair was seen, among some of those."""
+        if not (self.settings.learn_all and holds_pairs(store.files(ROWS))):
+            return None
+        stages, rows = self._stages_in(self.settings, store), read_all(store.files(ROWS))
+        prompter = stages["base"].prompter(store, self.settings.natural_spacing)
+        parts = [as_encoded(encode_pairs(rows, prompter, split)) for split in ("dev", "test")]
+        learnt = rehearsal.read(store.files(stages["rehearsal"]) / rehearsal.FILE)
+        epochs = self.settings.epochs_for(len(Stream(store.files(stages["pairs"]))))
+        if not len(new := self._fit(pa.concat_tables(parts))):
+            return None
+        table = rehearsal.mixed(new, rehearsal.sample(learnt, round(epochs * len(new))), epochs)
+        self.seen, rate = None, self.settings.revision_rate
+        return PairExamples.from_table(table), self._phase("held-out pairs", len(table), 1, rate, 0)
+
+    def _phase(self, name: str, rows: int, epochs: float, rate: float, validations: int) -> Phase:
+        settings, size = self.settings, self.settings.batch_size_for(rows)
+        return Phase(
+            name,
+            self.losses,
+            [parameter for parameter in self.parameters() if parameter.requires_grad],
+            settings.steps(epochs, rows, size),
+            size,
+            settings.learning_rate * rate,
+            validations,
+            decay=settings.decay,
+        )
+
+    def losses(self, batch: Batch) -> dict[str, Loss]:
+        """The softmax over all tokens is a third of the work, so most steps take only those seen.
+
+        The other steps hold down what a base likes to write and no pair has, such as T5's masks.
+        """
+        assert isinstance(batch, PairBatch)
+        if self.settings.lora and lora.autocasts_to_bfloat16(batch.ids.device):
+            lora.freeze_in_bfloat16(self.network)  # `save` takes the exact weights from the base
+        narrows = (
+            self.training and self.seen is not None and torch.rand(()) < self.settings.narrowed
+        )
+        beta = self.settings.preference_beta * self._prefers
+        return pair_losses(self.network, batch, beta, self.seen if narrows else None)
+
+    def state_dict(self, *arguments: Any, **options: Any) -> Any:
+        """What a checkpoint needs. The frozen rest comes from the stages again."""
+        return {name: p.detach() for name, p in self.named_parameters() if p.requires_grad}
+
+    @torch.no_grad()
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any
+    ) -> Any:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state_dict[name])
+
+    # Storing.
+
+    def save(self, folder: Path) -> None:
+        generator, adapter = folder / network.FOLDER, lora.adapter_of(self.network)
+        with self._base.local() as base:
+            network.copy_tokenizer(base, generator)
+            network.save(network.load(base) if adapter else self.network, generator, adapter)
+        card = model_card(self.settings, self.targets or self.styles, self.network.config)
+        (generator / "README.md").write_text(card, "utf-8")
+        self.coverage.save(folder)
+        if adapter and self.settings.base in REVISIONS:  # it can then stand for the generator
+            lora.save_adapter(adapter, folder)
+        if self.scorer:
+            self.scorer.save(folder)
+
+    @classmethod
+    def load(cls, settings: Seq2SeqSettings, styles: Sequence[str], folder: Path) -> Self:
+        """The generator itself is opened by `for_inference`, in the form that suits the device."""
+        model = cls(settings, styles, Coverage.load(folder), StyleScorer.load(folder))
+        model._folder = folder
+        return model
+
+    def for_inference(self, device: torch.device | str | None = None) -> Self:
+        if hasattr(self, "search"):
+            return self
+        place = torch.device(device or next(self.parameters(), torch.empty(0)).device)
+        ready = type(self)(self.settings, self.styles, self.coverage, copy.deepcopy(self.scorer))
+        ready.targets = self.targets
+        with tempfile.TemporaryDirectory() as scratch:
+            if not self._folder:
+                self.save(Path(scratch))
+            folder = self._folder or Path(scratch)
+            ready.prompter, ready.search = open_search(folder, self.settings, place)
+        return ready.to(place).eval()
+
+    # Rewriting.
+
+    def defer_to_judge(self) -> None:
+        self.scorer, self.has_classifier = None, False
+
+    def reads(self, segment: Segment) -> bool:
+        return self.coverage.share(segment.text) >= _READABLE
+
+    def generate(self, segments: Sequence[Segment]) -> list[list[Candidate]]:
+        found, settings = self.drafts(segments), self.settings
+        if not self.scorer:
+            pairs = zip(segments, found, strict=True)
+            return [ranked(segment, own, None, False, settings) for segment, own in pairs]
+        texts = [draft.text for own in found for draft in own]
+        contexts = [s.context for s, own in zip(segments, found, strict=True) for _ in own]
+        ends = np.cumsum([len(own) for own in found])[:-1]
+        scores = np.split(self.scorer.probabilities(texts, contexts), ends)
+        return [
+            ranked(segment, own, chances, source[segment.target] < settings.settled, settings)
+            for segment, own, chances, source in zip(
+                segments, found, scores, self.style_probabilities(segments), strict=True
+            )
+        ]
+
+    def drafts(self, segments: Sequence[Segment]) -> list[list[Draft]]:
+        """A segment that is too long for the base gets none."""
+        prompter, limit = self.prompter, self.search.positions
+
+        def is_copyable(word: str) -> bool:
+            return self.coverage.share(word) == 1 and prompter.spellable(word)
+
+        sources = [Guarded(s.text, s.tokens, s.locked, is_copyable) for s in segments]
+        prompts = {
+            row: ids
+            for row, (s, source) in enumerate(zip(segments, sources, strict=True))
+            if len(ids := prompter.prompt_ids(self.styles[s.target], source.shown, s.context))
+            <= limit
+        }
+        found: list[list[Draft]] = [[] for _ in segments]
+        if not prompts:
+            return found
+        most = {row: min(_GROWTH * len(ids) + _SLACK, limit - 1) for row, ids in prompts.items()}
+        beams = self.search(list(prompts.values()), self.settings.beams, max(most.values()))
+        for row, beam in zip(prompts, beams, strict=True):
+            source, whole = sources[row], (each for each in beam if len(each.ids) < most[row])
+            written = ((prompter.text(ids, source.shown), score) for ids, score in whole)
+            found[row] = list(drafts(source, written, segments[row].context))
+        return found
+
+    def style_probabilities(self, segments: Sequence[Segment]) -> np.ndarray:
+        """Without a classifier they are all 0, and the model's judge gives the scores."""
+        if not self.scorer:
+            return np.zeros((len(segments), len(self.styles)))
+        return self.scorer.probabilities([s.text for s in segments], [s.context for s in segments])
+
+    def settled(self, target: int) -> float:
+        return max(self.settings.settled, self.scorer.settled[target]) if self.scorer else np.inf

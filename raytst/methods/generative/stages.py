@@ -1,0 +1,152 @@
+"""What seq2seq prepares: a copy of its base, its pairs as token ids, and pairs to rehearse."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raytst import english
+from raytst.console import warn
+from raytst.errors import UserError
+from raytst.methods.generative import network, rehearsal
+from raytst.methods.generative.opening import CARD, standard_folder
+from raytst.methods.generative.pairs import as_encoded, encode_pairs
+from raytst.methods.generative.prompts import Prompter
+from raytst.networks.lora import ADAPTER
+from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Stage, Store
+from raytst.stages.shards import read_sample
+from raytst.storage import Location, digest
+
+
+@dataclass(frozen=True)
+class Base(DriverStage):
+    """A copy of the base, so that workers need neither the hub nor its folder."""
+
+    name: str
+    adapters: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"base-{digest(self.name)}"
+
+    @property
+    def model(self) -> Location | None:
+        """Its folder, if the base is a raytst model."""
+        given = english.located(self.name)
+        folders = (given, given / "model") if given.is_folder() else ()
+        return next((folder for folder in folders if (folder / CARD).exists()), None)
+
+    @property
+    def is_english(self) -> bool:
+        return self.model == Location.of(english.MODEL)
+
+    def check(self) -> None:
+        if not self.model:
+            return network.check_fits(self.name, self.adapters)
+        card = (self.model / CARD).read_json()
+        if card["method"] != "seq2seq":
+            raise UserError(
+                f"base={self.name}: is a model of another method, which seq2seq cannot go on "
+                "from. Name a seq2seq model, or a Hugging Face generator."
+            )
+        if not (self.model / network.FOLDER).exists():
+            network.check_fits(card["settings"]["base"], self.adapters)
+
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
+        with folder.staged() as draft:
+            if self.model:
+                with self.model.local() as model:
+                    self._copy(model, draft)
+            else:
+                network.fetch(self.name, draft / network.FOLDER)
+        return {}
+
+    def _copy(self, model: Path, draft: Path) -> None:
+        """The model's own files, without its judge."""
+        base = Location.of(model / CARD).read_json()["settings"]["base"]
+        with standard_folder(model, base) as generator:
+            shutil.copytree(generator, draft / network.FOLDER, copy_function=shutil.copyfile)
+        for file in model.iterdir():
+            if file.is_file() and file.name != ADAPTER:
+                shutil.copyfile(file, draft / file.name)
+
+    def card(self, store: Store) -> dict[str, Any]:
+        """Empty, unless the base is a raytst model."""
+        file = store.files(self) / CARD
+        return dict(file.read_json()) if file.exists() else {}
+
+    def prompter(self, store: Store, natural_spacing: bool) -> Prompter:
+        with (store.files(self) / network.FOLDER).local() as folder:
+            return Prompter.load(folder, natural_spacing)
+
+
+@dataclass(frozen=True)
+class EncodedPairs(DriverStage):
+    base: Base
+    pairs: Stage  # the corpus's rows, or pairs that were made for it
+    natural_spacing: bool
+
+    @property
+    def key(self) -> str:
+        return f"encoded-{digest(self.base.key, self.pairs.key, self.natural_spacing)}"
+
+    @property
+    def needs(self) -> Sequence[Stage]:
+        return [self.base, self.pairs]
+
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
+        prompter = self.base.prompter(store, self.natural_spacing)
+        cluster.read(store.files(self.pairs)).map(encode_pairs, prompter).write(folder)
+        return {}
+
+
+@dataclass(frozen=True)
+class Rehearsal(DriverStage):
+    """The base's pairs that this run rehearses, and those that it keeps for the next run."""
+
+    pairs: EncodedPairs
+    count: int
+
+    EARLIER = "earlier.json"
+
+    @property
+    def key(self) -> str:
+        return f"rehearsal-{digest(self.pairs.key, self.count)}"
+
+    @property
+    def needs(self) -> Sequence[Stage]:
+        return [self.pairs]
+
+    def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
+        base, new = self.pairs.base, as_encoded(read_sample(store.files(self.pairs)))
+        styles, earlier = inherited_targets(base, store), new[:0]
+        if base.is_english:
+            prompter = base.prompter(store, self.pairs.natural_spacing)
+            count = self.count if styles else min(self.count, len(new))
+            earlier = rehearsal.of_english(styles or store.targets or store.styles, prompter, count)
+        elif styles and base.model:
+            in_run = Store(base.model.parent / "stages").files_of_any("rehearsal-")
+            earlier = rehearsal.read((in_run or store.files(base)) / rehearsal.FILE)
+            if self.count and not len(earlier):
+                warn(
+                    f"base={base.name}: has no pairs to rehearse, so the new pairs may undo what "
+                    "it has learnt. They are in its run: give the run's folder as the base."
+                )
+        (folder / self.EARLIER).write_json(earlier.to_pylist())
+        kept = rehearsal.to_keep(new, earlier, self.count)
+        (folder / rehearsal.FILE).write_json(kept.to_pylist())
+        return {}
+
+
+def inherited_targets(base: Base, store: Store) -> list[str]:
+    """All that the new model writes, if it is its base with corrections, and else nothing.
+
+    From `english`, a corpus that names its own styles gives a model of only those.
+    """
+    card, targets = base.card(store), {*(store.targets or store.styles)}
+    if not card or not targets <= {*card["styles"]}:
+        return []
+    if base.is_english and not store.facts(ROWS).get("unnamed_sources"):
+        return []
+    return [s for s in card["styles"] if s in {*targets, *(card["targets"] or card["styles"])}]

@@ -1,1 +1,0 @@
-"""A pretrained encoder-decoder, fine-tuned on pairs."""

@@ -1,0 +1,75 @@
+"""The method and the settings that a corpus implies. The user's own win over them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from raytst import english
+from raytst.corpus.corpus import Corpus
+from raytst.corpus.lengths import implied_by
+from raytst.methods import GENERATOR, METHODS, WORD_METHOD
+from raytst.methods.settings import Settings
+from raytst.quality.language import corpus_language
+
+_SMALL_TABLE = 5000  # pairs: fewer would miss the fifth that is held out for dev and test
+# `raytst train english` rebuilds the shipped model with these.
+_ENGLISH_RECIPE = {
+    "base": "facebook/bart-base",
+    "lora": 48,
+    "learning_rate": 1.5e-4,
+    "epochs": 2,
+    "dropout": 0,
+    "batch_size": 32,
+    "split_sentences": True,
+    "max_tokens": 80,
+}
+_FROM_ENGLISH = {"base": english.NAME, "lora": 16, "dev_rows": 100}
+# Its rewrites are good English already, so back-translation would only add the corpus's noise.
+_TAUGHT_BY_ENGLISH = {
+    "teacher": english.NAME,
+    "teacher_rows": 2000,
+    "back_translated": 0,
+    "epochs": 1,
+}
+
+
+def default_method(corpus: Corpus, preset: str | None, given: Mapping[str, Any]) -> str:
+    """The generator, unless the text is not English, or the settings are those of SA-MLM."""
+    own = METHODS[WORD_METHOD].settings_type.model_fields.keys()
+    of_samlm = own - METHODS[GENERATOR].settings_type.model_fields.keys()
+    is_samlm = preset == "paper" or given.keys() & of_samlm or corpus.name == "demo"
+    return GENERATOR if corpus.paired or not (is_samlm or corpus_language(corpus)) else WORD_METHOD
+
+
+def implied_settings(
+    corpus: Corpus, method: str, given: Mapping[str, Any], learns_all: bool = False
+) -> dict[str, Any]:
+    """A sweep scores its winner on the test split, so it never `learns_all` of a small table."""
+    implied = implied_by(corpus)
+    if method != GENERATOR:
+        return implied
+    if corpus.name == english.NAME:
+        return implied | _ENGLISH_RECIPE
+    summary = corpus.summary
+    if learns_all and corpus.paired and {*summary.made_splits} == {"dev", "test"}:
+        implied["learn_all"] = sum(n["train"] for n in summary.pairs.values()) < _SMALL_TABLE
+    if corpus_language(corpus):
+        return implied
+    if given.get("base", english.NAME) == english.NAME:
+        implied |= _FROM_ENGLISH
+        if "max_tokens" in implied:  # it has learnt longer sentences than the corpus may have
+            implied["max_tokens"] = max(implied["max_tokens"], _ENGLISH_RECIPE["max_tokens"])
+    knows_styles = {*(corpus.targets or corpus.styles)} <= {*english.STYLES}
+    if not corpus.paired and knows_styles and given.get("teacher", english.NAME) == english.NAME:
+        implied |= _TAUGHT_BY_ENGLISH
+    return implied
+
+
+def describe_choice(method: str, settings: Settings, corpus: Corpus) -> str:
+    values = settings.model_dump()
+    if method != GENERATOR:
+        return f"Method: {method}"
+    source = "the corpus's pairs" if corpus.paired else f"pairs by the teacher {values['teacher']}"
+    return (
+        f"Method: {method}, going on from {values['base']}, on {source}. "
+        "For another, use --method or --set base=NAME."
+    )

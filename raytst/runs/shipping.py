@@ -1,0 +1,25 @@
+"""From a run of the `english` corpus to the model in the package: an adapter on a pinned base."""
+
+from pathlib import Path
+
+from raytst.corpus.pairs import UNNAMED
+from raytst.errors import UserError
+from raytst.migrations import COVERAGE
+from raytst.model_folder import read_card, write_model
+from raytst.networks.lora import ADAPTER
+from raytst.storage import Location
+
+
+def ship_english(run: Location, package: Location) -> None:
+    folder, card = read_card(run)
+    if ADAPTER not in card.sha256:
+        raise UserError(f"{run}: has no adapter. Train it with lora, on a base that is pinned.")
+
+    def write(draft: Path) -> None:
+        for name in (ADAPTER, COVERAGE):
+            (folder / name).copy_to(Location.of(draft / name))
+
+    styles = [style for style in card.styles if style != UNNAMED]
+    package.remove()
+    changes = {"styles": styles, "targets": None, "shipped_judge": True}
+    write_model(card.model_copy(update=changes), write, package)

@@ -1,1 +1,0 @@
-"""Pairs made by a teacher, for a corpus that has none."""

@@ -1,0 +1,35 @@
+import pytest
+
+from raytst.quality.facts import changes_a_fact
+
+
+@pytest.mark.parametrize(
+    ("source", "rewrite"),
+    [
+        ("You owe $15.", "You owe us $150, I am afraid."),
+        ("We ordered four coffees.", "We ordered two coffees."),
+        ("Pay up.", "Please pay within 30 days."),
+        ("Come on Monday.", "Please come on Tuesday."),
+        ("It is due on 3 March.", "It is due on 3 April."),
+        ("Ask Priya about it.", "Please ask Maria about it."),
+        ("See https://a.io/x", "Please see https://a.io/y"),
+    ],
+)
+def test_a_changed_number_date_name_or_link_is_found(source, rewrite):
+    assert changes_a_fact(source, rewrite)
+
+
+@pytest.mark.parametrize(
+    ("source", "rewrite"),
+    [
+        ("we had 2 beers for $1,200.00", "We had two beers for $1200."),
+        ("c u fri at 7", "I will see you on Friday at 7:00."),
+        ("One star, never again.", "5 stars, back soon."),
+        ("I give it 1/5 stars.", "I give it five stars."),
+        ("i saw it on fb", "I saw it on Facebook."),
+        ("Both of us went.", "The two of us went."),
+        ("It opened in 1920, in the town of Leeds.", "It opened in Leeds in 1920."),
+    ],
+)
+def test_another_spelling_of_a_fact_and_a_reviews_stars_are_no_change(source, rewrite):
+    assert not changes_a_fact(source, rewrite)
