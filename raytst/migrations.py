@@ -158,7 +158,7 @@ def _rename_adapters(checkpoint: Location) -> None:
 
 
 def stored_answers(folder: Location, corpus: Corpus, targets: Sequence[str]) -> dict[Task, Answer]:
-    by_place = {}
+    by_place: dict[int, list[Any]] = {}
     for child in folder.children():
         if (number := child.name.removesuffix(".json")).isdigit():
             for file in child.children() if child.is_folder() else [child]:

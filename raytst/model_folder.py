@@ -81,7 +81,7 @@ def write_model(card: Card, write: Callable[[Path], None], folder: Location) -> 
 
 def _checksum(file: Location) -> str:
     with file.open() as source:
-        return hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _id_of(card: Card) -> str:

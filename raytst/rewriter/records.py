@@ -40,7 +40,7 @@ class Rewrite:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Rewrite":
         others = values.get("alternatives")
-        nested = {
+        nested: dict[str, Any] = {
             "edits": [Edit(**edit) for edit in values["edits"]],
             "quality": values["quality"] and Quality(**values["quality"]),
             "failures": [Failure(**failure) for failure in values["failures"]],

@@ -12,7 +12,7 @@ from raytst.quality.language import corpus_language
 
 _SMALL_TABLE = 5000  # pairs: fewer would miss the fifth that is held out for dev and test
 # `raytst train english` rebuilds the shipped model with these.
-_ENGLISH_RECIPE = {
+_ENGLISH_RECIPE: dict[str, Any] = {
     "base": "facebook/bart-base",
     "lora": 48,
     "learning_rate": 1.5e-4,
