@@ -80,7 +80,7 @@ def training(plan: Plan, count: int) -> dict[str, Any]:
 
 def rewriting(plan: Plan, model: Any) -> dict[str, Any]:
     """The dev sentences, with the model's beams. Each side is warmed up first."""
-    items, judges, rewriter = plan.dev_items(), plan.judges(), Rewriter(model)
+    items, metrics, rewriter = plan.dev_items(), plan.metric_models(), Rewriter(model)
     tokenizer = transformers.AutoTokenizer.from_pretrained(plan.settings.base)
     translator, found = model.search.translator, {}
 
@@ -100,7 +100,7 @@ def rewriting(plan: Plan, model: Any) -> dict[str, Any]:
             model.search = TorchSearch(model.network)
         rewrite_items(rewriter, items[:16])
         outputs, seconds = timed(work)
-        scores = quick_scores(items, outputs, judges)
+        scores = quick_scores(items, outputs, metrics)
         found[name] = {"sentences_a_second": round(len(items) / seconds, 1)}
         found[name] |= {key: scores[key] for key in ("accuracy", "ref_bleu", "joint", "copies")}
     return found

@@ -18,7 +18,7 @@ from raytst.cluster.progress import watching
 from raytst.cluster.resources import Capacity
 from raytst.console import note, progress_bars
 from raytst.errors import RaytstError
-from raytst.evaluation.judges import warn_if_guessing
+from raytst.evaluation.models import warn_if_guessing
 from raytst.memory import keep_freed_memory
 from raytst.runs.teacher import ModelTeacher
 from raytst.stages.base import DriverStage, Stage, Store, TaskStage

@@ -27,7 +27,7 @@ from raytst.console import console, note, warn
 from raytst.corpus.corpus import Corpus
 from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
-from raytst.evaluation.judges import JudgeData, corpus_judges
+from raytst.evaluation.models import MetricData, metric_models
 from raytst.model_folder import copy_model, is_model, read_card
 from raytst.runs.fitting import STOP, Job, read_history, tidy
 from raytst.runs.folder import METRICS, Run
@@ -64,7 +64,7 @@ def sweep(
     ):
         if not is_model(run.model):
             if clock.end < math.inf:
-                corpus_judges(JudgeData(corpus), Protocol.judge)  # now, so the end is foreseeable
+                metric_models(MetricData(corpus), Protocol.judge)  # now, so the end is foreseeable
             each = placement.workers or max(1, min(workers, capacity.slots() // search.trials))
             if not (run.folder / BEST).exists():
                 capacity = bring_up(capacity, min(capacity.slots(), each * search.trials), each)

@@ -1,1 +1,1 @@
-"""Judges, metrics, and the scoring of any system's outputs."""
+"""The metrics, and the scoring of any system's outputs."""

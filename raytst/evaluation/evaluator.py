@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from raytst.console import warn
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.errors import UserError, unknown
 from raytst.evaluation import overlap, pretrained
 from raytst.evaluation.items import Item, System, plain, test_items, with_targets
-from raytst.evaluation.judges import ARCHITECTURES, JudgeData, corpus_judges
+from raytst.evaluation.models import ARCHITECTURES, MetricData, metric_models
 from raytst.evaluation.naturalness import Naturalness
 from raytst.evaluation.scores import (
     RESAMPLES,
+    Classify,
     Statistics,
-    StyleJudge,
     collapses,
     paired_p_value,
     resampled,
@@ -40,7 +41,7 @@ COPY, HUMAN = "(copy the input)", "(human reference)"
 class Protocol:
     """The choices that decide the figures."""
 
-    judge: str = "bilstm"
+    judge: str = "bilstm"  # the flag --judge, which names the style classifier
     metrics: Collection[str] = ()
     language_model: str | None = None
     encoder: str = "FacebookAI/roberta-base"
@@ -48,7 +49,7 @@ class Protocol:
     source: str | None = None
     to: str | None = None
     strength: float | None = None
-    quality: bool = False  # whether models rank their candidates by it
+    quality: bool = False  # whether models let their judge rank their candidates
 
 
 def evaluate(
@@ -61,7 +62,14 @@ def evaluate(
     if not paths:
         raise UserError("there is nothing to score. Give a model, or the prefix of some outputs.")
     systems = [System(path, corpus, protocol.to) for path in paths]
-    data = JudgeData(corpus)
+    for system in systems:
+        if system.learnt_all and "test" in corpus.summary.made_splits:
+            warn(
+                f"{system.name} was trained with learn_all. If this is its corpus, it has learnt "
+                "these test pairs, and its scores are too high. Give a corpus with a test file "
+                "that it has not seen, or train with --set learn_all=false."
+            )
+    data = MetricData(corpus)
     items = test_items(corpus, data.styles, protocol.source, protocol.to, systems)
     entries = [
         (s.name, items, s.outputs(items, protocol.strength, protocol.quality)) for s in systems
@@ -78,9 +86,10 @@ def evaluate(
     targets = {item.target for item in items}
     judging = next((s for s in systems if s.has_quality and targets <= {*s.styles}), None)
     if judging and not protocol.quality:  # a search by the judge also finds the judge's mistakes
-        folder = judge_folder(*read_card(judging.location))
-        evaluator.estimator = LearntJudge.load(folder, best_device()) if folder else None
-        evaluator.signature["usable"] = f"estimated by {read_card(judging.location)[1].id}"
+        model, card = read_card(judging.location)
+        folder = judge_folder(model, card)
+        evaluator.judge = LearntJudge.load(folder, best_device()) if folder else None
+        evaluator.signature["usable"] = f"estimated by {card.id}"
     rows: list[dict[str, Any]] = []
     first: dict[str, np.ndarray] = {}
     for name, sources, outputs in entries:
@@ -99,22 +108,24 @@ def evaluate(
 
 
 class Evaluator:
-    def __init__(self, corpus: Corpus, data: JudgeData, protocol: Protocol) -> None:
+    def __init__(self, corpus: Corpus, data: MetricData, protocol: Protocol) -> None:
         self.signature: dict[str, Any] = {"judge": protocol.judge}
-        self.estimator: Judge | None = None
+        self.judge: Judge | None = None
         self._measures: list[Callable[[Sequence[Item], list[str]], Statistics]] = []
         wanted = EXTRAS if "all" in protocol.metrics else protocol.metrics
         self._add_measures(wanted, protocol)
 
         held = [row for row in corpus.rows() if row.split != "train"]
-        self._judge: StyleJudge | None = None
-        if protocol.judge not in ARCHITECTURES:
+        self._classify: Classify
+        if protocol.judge in ARCHITECTURES:
+            self._models = metric_models(data, protocol.judge)
+            self._classify = self._models.styles_of
+        else:
             dev = with_targets((Row(*row[:4]) for row in held if row.split == "dev"), data.styles)
-            self._judge = pretrained.PretrainedJudge(protocol.judge, data.styles, dev)
-        self._judges = corpus_judges(data, "bilstm" if self._judge else protocol.judge)
-        self._judge = self._judge or self._judges.styles_of
+            self._classify = pretrained.PretrainedClassifier(protocol.judge, data.styles, dev)
+            self._models = metric_models(data, "bilstm")
         if "naturalness" in wanted:
-            natural = Naturalness(data, self._judges)
+            natural = Naturalness(data, self._models)
             self._measures.append(lambda _, outputs: {"naturalness": natural(outputs)})
             self.signature["naturalness"] = (
                 f"own classifier, {natural.dev_accuracy:.1f}% on dev; does not compare with "
@@ -122,7 +133,7 @@ class Evaluator:
             )
 
         test = [row for row in held if row.split == "test"]
-        verdicts = self._judge([row.text for row in test], [row.context for row in test])
+        verdicts = self._classify([row.text for row in test], [row.context for row in test])
         right = [verdict == row.style for verdict, row in zip(verdicts, test, strict=True)]
         self.signature |= {
             "judge_test_accuracy": round(100 * sum(right) / len(right), 2),
@@ -166,12 +177,12 @@ class Evaluator:
         self, items: Sequence[Item], outputs: Sequence[str]
     ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The scores, and their bootstrap samples."""
-        stats = statistics(items, outputs, self._judges, self._judge)
+        stats = statistics(items, outputs, self._models, self._classify)
         alike = [plain(output) for output in outputs]
         for measure in self._measures:
             stats |= measure(items, alike)
-        if self.estimator:
-            stats["usable"] = chances(self.estimator, items, outputs)
+        if self.judge:
+            stats["usable"] = chances(self.judge, items, outputs)
         scores = totals(stats) | variety(items, outputs)
         if self._meteor:
             scores["meteor"] = self._meteor(alike, [plain(item.text) for item in items])
@@ -187,6 +198,6 @@ class Evaluator:
             name: np.percentile(values, [2.5, 97.5]).round(3).tolist()
             for name, values in samples.items()
         }
-        if self.estimator:
+        if self.judge:
             row["withholding"] = withholding(stats["usable"])
         return row, samples

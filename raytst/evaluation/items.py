@@ -7,6 +7,7 @@ from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
 from raytst.errors import UserError, quoted, unknown
+from raytst.methods import GENERATOR
 from raytst.model_folder import is_model, read_card
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.storage import Location, PathLike
@@ -123,13 +124,16 @@ class System:
         self.name, self.location = str(path), Location.of(path)
         self.is_model = is_model(self.location)
         self.styles = self.targets = corpus.styles
-        self.has_quality = False
+        self.has_quality = self.learnt_all = False
         if self.is_model:
             card = read_card(self.location)[1]
             self.styles = styles = card.styles
             self.targets, self.has_quality = card.targets or styles, card.has_quality
+            self.learnt_all = bool(card.settings.get("learn_all"))
+            # A model that writes only some styles, or a generator, can read any other style.
+            reads_any = card.targets or card.method == GENERATOR
             missing = [style for style in corpus.targets or corpus.styles if style not in styles]
-            if missing and not {*(card.targets or ())} & {*corpus.styles}:
+            if missing and not (reads_any and {*self.targets} & {*corpus.styles}):
                 raise UserError(
                     f"{path}: knows the styles {quoted(styles)}, and not the corpus's "
                     f"{quoted(missing)}. Give the --style flags that it was trained with."

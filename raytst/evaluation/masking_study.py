@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raytst.evaluation.judges import DEV_JUDGE
+from raytst.evaluation.models import DEV_CLASSIFIER
 from raytst.evaluation.scores import bleu_counts, corpus_bleu
 from raytst.methods.word.samlm.masking import attention_surplus
 from raytst.methods.word.samlm.method import Samlm
@@ -21,8 +21,8 @@ LAMBDAS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
 
 
 def study_stages(settings: Any) -> dict[str, Any]:
-    """The judge, and the test split as each method attributes it."""
-    stages = {"judge": TrainedClassifier(Samlm.stages(settings)["tokens"], DEV_JUDGE)}
+    """A style classifier, and the test split with each kind of attribution."""
+    stages = {"classifier": TrainedClassifier(Samlm.stages(settings)["tokens"], DEV_CLASSIFIER)}
     for name in ATTRIBUTIONS:
         variant = settings.model_copy(update={"attribution": name, "steer_marker": False})
         masks = replace(Samlm.stages(variant)["masks"], split="test")
@@ -31,8 +31,8 @@ def study_stages(settings: Any) -> dict[str, Any]:
 
 
 def study(stages: dict[str, Any], store: Store) -> list[dict[str, Any]]:
-    """How often a judge still finds the style in masked test text, and how much text is left."""
-    judge, rows = stages["judge"].load(store), []
+    """How often a classifier still finds the style in masked text, and how much text is left."""
+    classifier, rows = stages["classifier"].load(store), []
     for attribution in ATTRIBUTIONS:
         table = read_split(store.files(stages[attribution]), "test").drop_columns(["marks"])
         examples = Examples.from_table(table.rename_columns({"scores": "marks"}))
@@ -42,13 +42,13 @@ def study(stages: dict[str, Any], store: Store) -> list[dict[str, Any]]:
         cases = [(attribution, value) for value in LAMBDAS]
         for name, lambda_eps in cases + [("none", torch.inf)] * (attribution == ATTRIBUTIONS[-1]):
             mask = attention_surplus(batch.style_mask, batch.text.sum(1), lambda_eps)
-            # The judge has never seen a mask, and reads it as a word that it does not know.
+            # The classifier has never seen a mask, so it gets an unknown word in its place.
             hidden, masked = (batch.ids.masked_fill(mask, id_).tolist() for id_ in (UNKNOWN, MASK))
-            probabilities = judge.probabilities(
+            probabilities = classifier.probabilities(
                 [r[:end] for r, (_, end) in zip(hidden, spans, strict=True)]
             )
             counts = [
-                bleu_counts(_spelt(ours[start:end]), [_spelt(source[start:end])])
+                bleu_counts(_as_text(ours[start:end]), [_as_text(source[start:end])])
                 for ours, source, (start, end) in zip(
                     masked, batch.ids.tolist(), spans, strict=True
                 )
@@ -66,5 +66,5 @@ def study(stages: dict[str, Any], store: Store) -> list[dict[str, Any]]:
     return rows
 
 
-def _spelt(ids: list[int]) -> str:
+def _as_text(ids: list[int]) -> str:
     return " ".join(map(str, ids))

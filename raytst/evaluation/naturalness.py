@@ -1,7 +1,7 @@
 """Naturalness in the manner of Mir et al. 2019: a classifier that tells people from machines.
 
 Theirs learnt from three systems' outputs and is not available. This one learns from corpus
-sentences spoilt as such systems spoil them, so it favours no system that it is asked to judge.
+sentences with words replaced, added, repeated or dropped, so it favours no system that it scores.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from raytst.console import progress_bars
-from raytst.evaluation.judges import JudgeData, Judges
+from raytst.evaluation.models import MetricData, MetricModels
 from raytst.networks.classifier import Classifier, ClassifierSpec
 from raytst.storage import Location
 from raytst.text.vocabulary import UNKNOWN
@@ -22,35 +22,35 @@ _SPEC = ClassifierSpec("lstm", True, 64, seed=2**32 + 3)
 
 
 class Naturalness:
-    def __init__(self, data: JudgeData, judges: Judges) -> None:
+    def __init__(self, data: MetricData, models: MetricModels) -> None:
         folder = data.folder("naturalness", asdict(_SPEC))
         if not folder.exists():
-            vocabulary, train, dev = data.encoded()
+            vocabulary, train, dev = data.encoded
             with progress_bars() as show:
                 classifier, scores = train_classifier(
                     replace(_SPEC, epochs=scaled_epochs(len(train), at_100k=2, most=15)),
                     len(vocabulary),
-                    _with_spoilt(train),
-                    _with_spoilt(dev),
-                    lambda _, *steps: show("naturalness judge", *steps),
+                    _with_corrupted(train),
+                    _with_corrupted(dev),
+                    lambda _, *steps: show("naturalness classifier", *steps),
                 )
             with folder.staged(shared=True) as draft:
                 classifier.save(Location.of(draft), scores)
-        self._judges, self._classifier = judges, Classifier.load(folder)
+        self._models, self._classifier = models, Classifier.load(folder)
         self.dev_accuracy: float = (folder / "classifier.json").read_json()["dev"]["accuracy"]
 
     def __call__(self, outputs: Sequence[str]) -> np.ndarray:
         """The probability that a person wrote each output."""
-        rows = [self._judges.vocabulary.encode_text(output) for output in outputs]
+        rows = [self._models.vocabulary.encode_text(output) for output in outputs]
         human = self._classifier.probabilities([row or [UNKNOWN] for row in rows])[:, 1]
         scores: np.ndarray = human.double().numpy() * [bool(row) for row in rows]
         return scores
 
 
-def _with_spoilt(examples: Examples) -> Examples:
+def _with_corrupted(examples: Examples) -> Examples:
     random = np.random.default_rng(0)
     real = [row[start:] for row, start in zip(examples.rows(), examples.offsets, strict=True)]
-    spoilt = []
+    corrupted = []
     for row in map(list, real):
         for _ in range(random.integers(1, 4)):
             at, other = random.integers(len(row)), int(random.choice(examples.ids))
@@ -62,5 +62,5 @@ def _with_spoilt(examples: Examples) -> Examples:
                 [] if row[1:] else [other],
             )
             row[at : at + 1] = changes[random.integers(len(changes))]
-        spoilt.append(row)
-    return Examples.of(spoilt + real, [0] * len(spoilt) + [1] * len(real))
+        corrupted.append(row)
+    return Examples.of(corrupted + real, [0] * len(corrupted) + [1] * len(real))

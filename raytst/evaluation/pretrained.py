@@ -56,7 +56,7 @@ class _Pretrained:
             yield group, inputs, logits
 
 
-class PretrainedJudge(_Pretrained):
+class PretrainedClassifier(_Pretrained):
     """A classifier whose labels are matched to the styles by name, or else by its dev verdicts."""
 
     def __init__(self, name: str, styles: Sequence[str], dev: Sequence[Item]) -> None:
@@ -74,7 +74,7 @@ class PretrainedJudge(_Pretrained):
         if len(set(self.columns.values())) < len(styles):
             raise UserError(
                 f"{name}: its labels {quoted(labels)} cannot be matched to the styles "
-                f"{quoted(styles)}. Rename the styles with --style, or choose another judge."
+                f"{quoted(styles)}. Rename the styles with --style, or choose another --judge."
             )
 
     def __call__(self, texts: Sequence[str], contexts: Sequence[str]) -> list[str]:

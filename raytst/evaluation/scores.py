@@ -9,12 +9,12 @@ import numpy as np
 from sacrebleu.metrics import BLEU
 
 from raytst.evaluation.items import Item, plain
-from raytst.evaluation.judges import Judges
+from raytst.evaluation.models import MetricModels
 
 RESAMPLES = 1000
 _ENOUGH = 20  # outputs in one direction, for a share of them to mean something
 Statistics = dict[str, np.ndarray]  # each [sentences] or [sentences, numbers]
-StyleJudge = Callable[[Sequence[str], Sequence[str]], list[str]]
+Classify = Callable[[Sequence[str], Sequence[str]], list[str]]
 
 _BLEU = BLEU(tokenize="none", effective_order=True, force=True)
 
@@ -37,25 +37,29 @@ def sentence_bleu(counts: Sequence[int]) -> float:
 
 
 def is_repetitive(output: str, source: str) -> bool:
-    """Whether a word or phrase stands three times running, and did not in the source."""
+    """Whether a word or phrase stands three times in a row, and did not in the source."""
 
-    def stutters(tokens: list[str]) -> bool:
+    def repeats(tokens: list[str]) -> bool:
         return any(
             tokens[i : i + n] * 3 == tokens[i : i + 3 * n] and tokens[i][0].isalpha()
             for n in (1, 2, 3)
             for i in range(len(tokens) - 3 * n + 1)
         )
 
-    return stutters(output.split()) and not stutters(source.split())
+    return repeats(output.split()) and not repeats(source.split())
 
 
 def statistics(
-    items: Sequence[Item], outputs: Sequence[str], judges: Judges, judge: StyleJudge | None = None
+    items: Sequence[Item],
+    outputs: Sequence[str],
+    models: MetricModels,
+    classify: Classify | None = None,
 ) -> Statistics:
-    judge, contexts = judge or judges.styles_of, [item.context for item in items]
-    verdicts = judge(outputs, contexts)
-    # Where the judge already mistakes the source for the target, any output would pass.
-    earned = np.array(judge([item.text for item in items], contexts)) != [i.target for i in items]
+    classify, contexts = classify or models.styles_of, [item.context for item in items]
+    verdicts = classify(outputs, contexts)
+    # Where the classifier already mistakes the source for the target, any output would pass.
+    before_styles = classify([item.text for item in items], contexts)
+    needed_change = np.array(before_styles) != [item.target for item in items]
     ours, theirs = [plain(item.text) for item in items], [plain(output) for output in outputs]
     pairs = list(zip(theirs, ours, strict=True))
     success = np.array(
@@ -63,7 +67,7 @@ def statistics(
     )
     own = [bleu_counts(output, [source]) for output, source in pairs]
     content = np.array([sentence_bleu(counts) for counts in own])
-    after, before = judges.surprise(outputs), judges.surprise([item.text for item in items])
+    after, before = models.log_losses(outputs), models.log_losses([item.text for item in items])
     # The source's perplexity over the output's: being more predictable than it earns nothing.
     fluency = np.exp(np.minimum(0, before[:, 0] / before[:, 1] - after[:, 0] / after[:, 1]))
     result = {
@@ -71,7 +75,7 @@ def statistics(
         "self_bleu": np.array(own),
         "sentence_self_bleu": content,
         "perplexity": after,
-        "joint": (success & earned) * content * fluency,
+        "joint": (success & needed_change) * content * fluency,
         "copies": 100.0 * np.array([output == source for output, source in pairs]),
         "empty": 100.0 * np.array([not output for output in theirs]),
         "repetitive": 100.0 * np.array([is_repetitive(*pair) for pair in pairs]),
@@ -84,7 +88,7 @@ def statistics(
         result["ref_bleu"] = np.array(human)
         result["sentence_ref_bleu"] = np.array([sentence_bleu(counts) for counts in human])
     if items[0].paired and referenced:  # pairs may paraphrase, which self-BLEU punishes
-        result["joint"] = (success & earned) * result["sentence_ref_bleu"] * fluency
+        result["joint"] = (success & needed_change) * result["sentence_ref_bleu"] * fluency
     return result
 
 
@@ -132,7 +136,7 @@ def paired_p_value(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def variety(items: Sequence[Item], outputs: Sequence[str]) -> dict[str, float]:
-    """`distinct`, and `same_word`: the most of one target's outputs that gained the same word."""
+    """The share of distinct outputs, and the largest share for one target that gained one word."""
     gained: Counter[tuple[str, str]] = Counter()
     for item, output in zip(items, outputs, strict=True):
         new = {*plain(output).split()} - {*plain(item.text).split()}
@@ -158,6 +162,8 @@ def collapses(scores: Mapping[str, Any]) -> Iterator[str]:
         yield f"puts the same word into {scores['same_word']:.0f}% of one style's outputs"
 
 
-def quick_scores(items: Sequence[Item], outputs: Sequence[str], judges: Judges) -> dict[str, float]:
-    scores = totals(statistics(items, outputs, judges)) | variety(items, outputs)
+def quick_scores(
+    items: Sequence[Item], outputs: Sequence[str], models: MetricModels
+) -> dict[str, float]:
+    scores = totals(statistics(items, outputs, models)) | variety(items, outputs)
     return {name: round(value, 2) for name, value in scores.items()}

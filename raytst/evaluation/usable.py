@@ -9,9 +9,9 @@ from raytst.quality.base import Case, Judge
 from raytst.quality.texts import assess
 from raytst.rewriter import Rewrite
 
-DEV_SENTENCES = 300  # whose quality is estimated: enough to know a share within 4 points
+DEV_SENTENCES = 300  # the judge reads this many, which gives a share within about 4 points
 _CHUNK = 100  # sentences between two reports of progress
-_BARS = [tenths / 10 for tenths in range(10)]
+_THRESHOLDS = [tenths / 10 for tenths in range(10)]
 
 
 def chances(
@@ -21,7 +21,7 @@ def chances(
     progress: Callable[[int, int], None] = lambda done, total: None,
     known: dict[Case, float] | None = None,
 ) -> np.ndarray:
-    """That each output is usable, in per cent. One that the judge cannot read counts as not.
+    """The chance that each output is usable, in per cent. It is 0 if the judge cannot read it.
 
     Those in `known` are not judged again, and the rest are added to it.
     """
@@ -54,6 +54,6 @@ def withholding(usable: np.ndarray) -> list[dict[str, float]]:
             "withheld": round(100 * float(1 - passed.mean()), 1),
             "usable": round(float(usable[passed].mean()), 1),
         }
-        for bar in _BARS
+        for bar in _THRESHOLDS
         if (passed := usable >= 100 * bar).any()
     ]

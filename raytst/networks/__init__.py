@@ -1,1 +1,1 @@
-"""The networks that methods and judges share."""
+"""The networks that the methods, the judge and the metrics share."""

@@ -30,9 +30,11 @@ def compare(engines: Mapping[str, Engine], plans: Sequence[Plan]) -> dict[str, A
             "one of the runs needs its `stages` folder."
         )
     items, plan = max(choices, key=lambda choice: len(choice[0]))
-    judges = plan.judges()
+    metrics = plan.metric_models()
     rewrites = {name: rewrite_items(Rewriter(engine), items) for name, engine in engines.items()}
-    stats = {n: statistics(items, [r.text for r in found], judges) for n, found in rewrites.items()}
+    stats = {
+        n: statistics(items, [r.text for r in found], metrics) for n, found in rewrites.items()
+    }
     if judge := next((engine.judge for engine in engines.values() if engine.judge), None):
         for name, found in rewrites.items():
             stats[name]["usable"] = chances(judge, items, [r.text for r in found])

@@ -101,10 +101,10 @@ def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict
     by_strength = {strength: rewrite_items(rewriter, items, strength) for strength in _STRENGTHS}
     rewrites = by_strength[DEFAULT_STRENGTH]
     if items:
-        judges = plan.judges()
-        copy = quick_scores(items, [item.text for item in items], judges)
+        metrics = plan.metric_models()
+        copy = quick_scores(items, [item.text for item in items], metrics)
         for strength, found in by_strength.items():
-            scores = quick_scores(items, [rewrite.text for rewrite in found], judges)
+            scores = quick_scores(items, [rewrite.text for rewrite in found], metrics)
             curve.append(scores | {"strength": strength})
             dev |= scores if strength == DEFAULT_STRENGTH else {}
     if engine.judge and (judged := max(items, shared, key=len)):

@@ -12,7 +12,7 @@ import torch
 
 from raytst.errors import RaytstError, UserError
 from raytst.evaluation.items import Item, rewrite_items
-from raytst.evaluation.judges import Judges
+from raytst.evaluation.models import MetricModels
 from raytst.evaluation.scores import quick_scores
 from raytst.evaluation.usable import dev_share
 from raytst.methods import method_named
@@ -75,9 +75,9 @@ class Job:
         judge_files = store.files(ADAPTED_JUDGE) if plan.has_quality else None
 
         @cache
-        def dev() -> tuple[list[Item], Judges, Judge | None]:
+        def dev() -> tuple[list[Item], MetricModels, Judge | None]:
             judge = LearntJudge.load(judge_files, device) if judge_files else None
-            return plan.dev_items(), plan.judges(), judge
+            return plan.dev_items(), plan.metric_models(), judge
 
         def validate() -> dict[str, float]:
             items, metrics, judge = dev()

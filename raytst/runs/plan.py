@@ -8,7 +8,7 @@ from raytst.corpus.corpus import Corpus
 from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
 from raytst.evaluation.items import Item, with_targets
-from raytst.evaluation.judges import DEV_JUDGE, Judges
+from raytst.evaluation.models import DEV_CLASSIFIER, MetricModels
 from raytst.methods import method_named
 from raytst.methods.base import RunKind
 from raytst.methods.settings import Settings
@@ -37,7 +37,7 @@ class Plan:
     @property
     def stages(self) -> dict[str, Stage]:
         """The method's own, and the judge and the metrics' models that choose its checkpoint."""
-        classifier, language_model = self._judging()
+        classifier, language_model = self._metric_stages()
         kind = RunKind(holds_pairs(self.run.store.files(ROWS)), self.has_quality)
         judge = {"judge's copy": JUDGE_COPY, "judge": ADAPTED_JUDGE} if self.has_quality else {}
         metrics = {
@@ -63,20 +63,21 @@ class Plan:
         if self.run.manifest["format_version"] == 1:
             migrations.upgrade_run(self.run.folder, self.stages.values())
 
-    def _judging(self) -> tuple[TrainedClassifier, LanguageModel]:
+    def _metric_stages(self) -> tuple[TrainedClassifier, LanguageModel]:
         """The metrics' models share a method's word ids, if it has any."""
         own = method_named(self.method).stages(self.settings).values()
         tokens = next((s for s in own if isinstance(s, Tokens)), Tokens(self.settings.max_tokens))
-        return TrainedClassifier(tokens, DEV_JUDGE), LanguageModel(tokens)
+        return TrainedClassifier(tokens, DEV_CLASSIFIER), LanguageModel(tokens)
 
     @property
     def can_be_judged(self) -> bool:
-        return all(map(self.run.store.has, (ROWS, *self._judging())))
+        return all(map(self.run.store.has, (ROWS, *self._metric_stages())))
 
-    def judges(self) -> Judges:
-        store, (judge, language_model) = self.run.store, self._judging()
+    def metric_models(self) -> MetricModels:
+        store, (classifier, language_model) = self.run.store, self._metric_stages()
         ngrams = KneserNey.load(store.files(language_model))
-        return Judges(judge.tokens.vocabulary(store), store.styles, judge.load(store), ngrams)
+        vocabulary = classifier.tokens.vocabulary(store)
+        return MetricModels(vocabulary, store.styles, classifier.load(store), ngrams)
 
     def dev_items(self) -> list[Item]:
         store = self.run.store

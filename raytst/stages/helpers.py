@@ -15,7 +15,7 @@ from raytst.training.progress import ProgressFile
 
 
 def examples_of(store: Store, stage: Stage, split: str) -> Examples:
-    """Of the training rows there may be only a sample."""
+    """A split's rows. A large training split is sampled."""
     folder = store.files(stage)
     return Examples.from_table(
         read_sample(folder) if split == "train" else read_split(folder, split)

@@ -19,7 +19,7 @@ _BANDS = 16  # stretches of the corpus that each window draws on, since files co
 
 @dataclass(frozen=True)
 class Stream:
-    """Of a folder of shards that hold training rows alone.
+    """The rows of a folder of shards that hold only training rows.
 
     The rows are cut into blocks of equal size. An epoch deals one block of each band to each window
     of each rank, so all ranks have as many rows, and no two have the same.
@@ -58,18 +58,18 @@ class Stream:
                 yield Share(examples, rows)
             skipped = 0
 
-    def _blocks(self, seed: Sequence[int], hand: int, hands: int) -> Iterator[pa.Table]:
+    def _blocks(self, seed: Sequence[int], window: int, windows: int) -> Iterator[pa.Table]:
         random, starts = np.random.default_rng(seed), self._starts
         for band in range(_BANDS):
-            block = band * hands + int(random.permutation(hands)[hand])
-            low, high = (len(self) * edge // (_BANDS * hands) for edge in (block, block + 1))
+            block = band * windows + int(random.permutation(windows)[window])
+            low, high = (len(self) * edge // (_BANDS * windows) for edge in (block, block + 1))
             for file in np.flatnonzero((starts[:-1] < high) & (starts[1:] > low)):
                 rows = np.arange(max(low, starts[file]), min(high, starts[file + 1]))
                 yield shards.read_shard(self._files[file]).take(rows - starts[file])
 
 
 def _batches(examples: Examples, count: int, seed: Sequence[int], rank: int) -> list[np.ndarray]:
-    """Of like length. All ranks take them in one order, so that none waits for a longer one."""
+    """Batches of similar length, in the same order on all ranks, so that no rank waits."""
     keys, batches = examples.sort_keys, list[np.ndarray]()
     drawn = np.array_split(
         np.random.default_rng([*seed, 1, rank]).permutation(len(examples)), count

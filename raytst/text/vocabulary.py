@@ -39,6 +39,11 @@ class Vocabulary:
         prefix = [*self.encode(words(context)), SEPARATOR] if context.strip() else []
         return prefix + self.encode(words(text))
 
+    def encode_row(self, text: Sequence[str], context: Sequence[str]) -> tuple[list[int], int]:
+        """The same for words, with where the text starts. An empty text is one unknown word."""
+        prefix = [*self.encode(context), SEPARATOR] if context else []
+        return prefix + (self.encode(text) or [UNKNOWN]), len(prefix)
+
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, UNKNOWN) for word in words]
 

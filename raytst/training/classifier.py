@@ -1,4 +1,4 @@
-"""Train a style classifier: a method's helper or a judge."""
+"""Train a style classifier: a method's helper, or the one behind the metrics."""
 
 import math
 from collections.abc import Callable
@@ -37,7 +37,8 @@ def train_classifier(
     if not spec.two_sided:
         return fit()
     salience = style_salience(train, words).to(device)
-    # Read from both sides, a word is known to its neighbours. With few rows, luck picks among them.
+    # A bidirectional marker with few rows often attends to a style word's neighbour, so it is
+    # steered at once. Any other is steered only if its attention misses a style.
     if not (spec.bidirectional and len(train) < _FEW_ROWS):
         model, scores = fit()
         if weakest_focus(model, train, salience) >= ONE_SIDED:
@@ -70,7 +71,7 @@ def _train(
 
     batch_size = max(64, scaled_batch_size(len(train), 256))
     epochs = spec.epochs or scaled_epochs(len(train), at_100k=2, most=4)
-    fewest = 400 if spec.lambda_con else 120  # conicity takes the first steps for itself
+    fewest = 400 if spec.lambda_con else 120  # the first steps only lower the conicity
     phase = Phase(
         "classify",
         partial(classifier_losses, model, balance.to(device), salience=salience),
@@ -97,8 +98,8 @@ def classifier_losses(
     losses = {"style": Loss(style, len(batch))}
     if model.spec.lambda_con:
         # The signed value would run to its negative bound, which ruins the classifier.
-        cones = conicity(output.states, batch.lengths).abs().sum()
-        losses["conicity"] = Loss(cones, len(batch), model.spec.lambda_con)
+        conicities = conicity(output.states, batch.lengths).abs().sum()
+        losses["conicity"] = Loss(conicities, len(batch), model.spec.lambda_con)
     if salience is not None:
         losses["steering"] = Loss(steering_loss(output.energies, batch, salience), len(batch))
     return losses

@@ -21,7 +21,7 @@ from raytst.training.precision import Precision, choose_dtype
 from raytst.training.state import Position, State, snapshot
 from raytst.training.step import Step
 
-LOG_EVERY = 10  # steps between looks at the loss, each of which waits for the device
+LOG_EVERY = 10  # steps between readings of the loss, each of which waits for the device
 _RECORDS = 20  # of the losses in a phase, at least
 _SAVING_SHARE = 0.04  # of the time, at most: a large model is saved less often
 
@@ -101,26 +101,26 @@ class Loop:
             window.append(step.over(parts, rate, idle=not len(share.rows)))
             position.step += 1
 
-            judge, last = position.step in validation_steps, position.step == phase.steps
-            if position.step % LOG_EVERY and not (judge or last):
+            validates, last = position.step in validation_steps, position.step == phase.steps
+            if position.step % LOG_EVERY and not (validates or last):
                 continue
-            losses, position.ended_early = self._look(window, phase)
-            judge, last = judge or position.ended_early, last or position.ended_early
+            losses, position.ended_early = self._mean_losses(window, phase)
+            validates, last = validates or position.ended_early, last or position.ended_early
             done = before + position.step
             record = {"phase": phase.name, "step": done, "steps": total, "losses": losses}
             if position.ended_early:
                 record["ended_early"] = True
-            recorded = judge or last or position.step % record_every == 0
+            recorded = validates or last or position.step % record_every == 0
             if self.rank == 0:
                 self.hooks.progress(phase.name, done, total)
-                if judge:
+                if validates:
                     record |= self._validate()
                 if recorded:
                     position.history.append(record | {"seconds": self._elapsed()})
-                if judge or last or time.monotonic() > self._save_at:
+                if validates or last or time.monotonic() > self._save_at:
                     self._save(step.optimizer)
             if recorded:
-                self.hooks.report(record, judge and not last and phase is phases[-1])
+                self.hooks.report(record, validates and not last and phase is phases[-1])
                 window.clear()
             if last:
                 break
@@ -130,7 +130,9 @@ class Loop:
         parts = np.array_split(rows, math.ceil(len(rows) / (phase.micro_batch or len(rows))))
         return [share.examples.batch(part).to(self.device) for part in parts]
 
-    def _look(self, window: list[dict[str, Tensor]], phase: Phase) -> tuple[dict[str, float], bool]:
+    def _mean_losses(
+        self, window: list[dict[str, Tensor]], phase: Phase
+    ) -> tuple[dict[str, float], bool]:
         """The recent mean losses and whether to stop. All ranks get the same answer."""
         means = torch.stack([torch.stack(list(losses.values())) for losses in window]).mean(0)
         means = torch.cat([means, means.new_full([1], self.rank == 0 and self.hooks.stop())])

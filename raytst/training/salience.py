@@ -1,4 +1,4 @@
-"""Which style each word leans to, by counts alone: a check on a marker's attention, and a cure.
+"""Each word's salience in each style, from counts. It checks and corrects a marker's attention.
 
 On easy text a classifier can attend to one style's words only, and take their absence for the
 other style. It is then accurate, and useless for finding what to mask in that other style.
@@ -30,7 +30,7 @@ def style_salience(train: Examples, words: int) -> Tensor:
 
 
 def weakest_focus(marker: Classifier, train: Examples, salience: Tensor) -> float:
-    """In its worst style: the salience of the attended words, over that of the most salient."""
+    """The salience of the attended words over that of the most salient, in the worst style."""
     batch = train.batch(np.random.default_rng(0).permutation(len(train))[:_SAMPLE]).to(
         salience.device
     )

@@ -58,7 +58,8 @@ class State:
     @classmethod
     def load(cls, file: Location) -> "State":
         try:
-            tensors = safetensors.torch.load(file.read_bytes())
+            with file.local() as path:
+                tensors = safetensors.torch.load_file(path)
             state = cls(Position(**json.loads(tensors.pop("position").numpy().tobytes())))
         except (safetensors.SafetensorError, KeyError) as error:
             raise UserError(

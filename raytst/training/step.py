@@ -34,7 +34,7 @@ class Step:
     def over(self, parts: Sequence[Batch], rate: float, idle: bool = False) -> dict[str, Tensor]:
         """Accumulate the parts' gradients. Returns this rank's share of each mean loss.
 
-        An `idle` rank has no rows of its own. It goes through the motions, and adds nothing.
+        An `idle` rank has no rows of its own. It makes the same calls as the others, and adds 0.
         """
         own, counts = self._counted_ahead(parts) if len(parts) > 1 else None, None
         self.optimizer.zero_grad()
@@ -62,7 +62,7 @@ class Step:
 
     @torch.no_grad()
     def _counted_ahead(self, parts: Sequence[Batch]) -> Tensor:
-        """Some counts are known only after a pass, which must draw what the real one will."""
+        """Some counts are known only after a pass, which must draw the same random numbers."""
         with torch.random.fork_rng([self.device] * (self.device.type == "cuda")):
             found = [self._counts(self._losses(self.phase.losses, part)) for part in parts]
         return torch.stack(found).sum(0)

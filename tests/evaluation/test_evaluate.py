@@ -11,9 +11,10 @@ import raytst
 from raytst.corpus.corpus import Corpus
 from raytst.evaluation import overlap, scores
 from raytst.evaluation.items import Item, plain
-from raytst.evaluation.judges import JudgeData, corpus_judges
+from raytst.evaluation.models import MetricData, metric_models
+from raytst.model_folder import save_model
 from raytst.storage import Location
-from tests import toys
+from tests import toy_pairs, toys
 
 SOURCES = {style: [r.text for r in toys.TEST if r.style == style] for style in toys.STYLES}
 OTHER = dict(zip(toys.STYLES, reversed(toys.STYLES), strict=True))
@@ -61,10 +62,10 @@ def test_neither_copying_nor_a_fixed_sentence_wins_joint(corpus, models, tmp_pat
     assert all(word in result.errors for word in ("copies its input", "same few", "repeats itself"))
 
 
-def test_copying_gains_no_joint_from_a_judges_mistakes(toy_corpus):
-    judges = corpus_judges(JudgeData(Corpus(toy_corpus)), "bilstm")
+def test_copying_gains_no_joint_from_a_classifiers_mistakes(toy_corpus):
+    models = metric_models(MetricData(Corpus(toy_corpus)), "bilstm")
     mislabelled = [Item(text, "negative", "positive") for text in SOURCES["positive"]]
-    found = scores.quick_scores(mislabelled, SOURCES["positive"], judges)
+    found = scores.quick_scores(mislabelled, SOURCES["positive"], models)
     assert (found["accuracy"], found["joint"]) == (100, 0)
 
 
@@ -172,7 +173,7 @@ def test_pretrained_metrics(corpus, tmp_path, rewrite):
     assert 0.2 < good.get("meteor", 0.5) < 1
 
 
-def test_a_judge_near_chance_gets_a_warning(corpus, models, tmp_path, command):
+def test_a_classifier_near_chance_gets_a_warning(corpus, models, tmp_path, command):
     for split, rows in (("train", toys.TRAIN[:200]), ("dev", toys.DEV), ("test", toys.TEST)):
         for style, half in zip(toys.STYLES, np.array_split(rows, 2), strict=True):
             (tmp_path / f"{split}.{style}").write_text("".join(f"{row[0]}\n" for row in half))
@@ -188,3 +189,34 @@ def test_one_word_in_most_rewrites_is_a_collapse(toy_corpus, tmp_path, every, sh
     (row,) = raytst.evaluate(toy_corpus, tmp_path / "out", source="negative")
     assert row["same_word"] == pytest.approx(share, abs=2)
     assert any("the same word" in warning for warning in row["warnings"]) == (share == 100)
+
+
+def test_a_model_is_scored_on_a_corpus_that_has_only_some_of_its_styles(toy_corpus, tmp_path):
+    model = toys.untrained("samlm", styles=("formal", "positive", "casual", "negative"))
+    save_model(model, {}, Location.of(tmp_path / "model"))
+    (row,) = raytst.evaluate(toy_corpus, tmp_path / "model")
+    assert row["directions"].keys() == {"negative -> positive", "positive -> negative"}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("with_judge")
+def test_english_is_scored_on_a_corpus_of_two_of_its_styles(toy_corpus, command):
+    (row,) = command("evaluate", toy_corpus, "english", "--json").json
+    assert row["directions"].keys() == {"negative -> positive", "positive -> negative"}
+    assert "usable" in row
+
+
+def test_scores_on_pairs_that_a_model_has_learnt_get_a_warning(base, tmp_path, command):
+    table = toy_pairs.write_table(tmp_path / "pairs.csv", toy_pairs.PAIRS[:60])
+    (given := tmp_path / "given").mkdir()
+    toy_pairs.write_table(given / "train.csv", toy_pairs.PAIRS[:60])
+    toy_pairs.write_table(given / "test.csv", toy_pairs.PAIRS[60:70])
+    for name, learn_all in (("all", True), ("some", False)):
+        settings = toy_pairs.QUICK | {"base": base, "max_steps": 2, "learn_all": learn_all}
+        toy_pairs.train(table, tmp_path / name, settings, pairs="rude,polite", to="polite")
+
+    def warns(corpus, name):
+        flags = ["--pairs", "rude,polite", "--to", "polite"]
+        return "learnt these test" in command("evaluate", corpus, tmp_path / name, *flags).errors
+
+    assert (warns(table, "all"), warns(table, "some"), warns(given, "all")) == (True, False, False)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from raytst.errors import UserError
-from raytst.evaluation.pretrained import BertScore, PretrainedJudge, PretrainedLanguageModel
+from raytst.evaluation.pretrained import BertScore, PretrainedClassifier, PretrainedLanguageModel
 from raytst.networks.pretrained import PretrainedEncoder, fetch_encoder
 from raytst.text.vocabulary import Vocabulary
 
@@ -49,7 +49,7 @@ def encoded(name, words):
 
 
 def judged(name, texts, contexts):
-    return PretrainedJudge(name, ["negative", "positive"], [])._logits(texts, contexts)
+    return PretrainedClassifier(name, ["negative", "positive"], [])._logits(texts, contexts)
 
 
 def bert_score(name):

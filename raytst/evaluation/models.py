@@ -1,4 +1,4 @@
-"""A style classifier and a language model, trained on the corpus and seen by no method."""
+"""The style classifier and the language model behind the metrics. No method learns from them."""
 
 import contextlib
 import hashlib
@@ -6,6 +6,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,24 +22,24 @@ from raytst.stages.helpers import fit_language_model
 from raytst.stages.shards import MOST_ROWS
 from raytst.storage import Location, cache_folder, digest
 from raytst.text.tokens import words
-from raytst.text.vocabulary import MASK, SEPARATOR, UNKNOWN, Vocabulary
+from raytst.text.vocabulary import MASK, UNKNOWN, Vocabulary
 from raytst.training.classifier import train_classifier
 from raytst.training.examples import Examples
 
-# Seeds beyond the range of any helper's, so that no judge is ever a method's own classifier.
+# These seeds are outside the range of the setting `seed`, so no method has the same classifier.
 ARCHITECTURES = {
     "bilstm": ClassifierSpec("lstm", True, 64, seed=2**32),
     "bigru": ClassifierSpec("gru", True, 64, seed=2**32 + 1),
 }
-DEV_JUDGE = ClassifierSpec("lstm", True, 64, seed=2**32 + 2)
-MOST_TOKENS = 256  # of each training row that a judge learns from
+DEV_CLASSIFIER = ClassifierSpec("lstm", True, 64, seed=2**32 + 2)
+MOST_TOKENS = 256  # that are read of each training row
 _FEW_ROWS = 20_000
-_ABOVE_CHANCE = 15  # points of accuracy, under which a judge gets a warning
+_ABOVE_CHANCE = 15  # points of accuracy, under which a classifier gets a warning
 _VERSION = 1  # of the cache
 
 
 @dataclass
-class Judges:
+class MetricModels:
     vocabulary: Vocabulary
     styles: list[str]  # in the order of the classifier's outputs
     classifier: Classifier
@@ -51,7 +52,7 @@ class Judges:
         ]
         return [self.styles[index] for index in self.classifier.probabilities(rows).argmax(-1)]
 
-    def surprise(self, texts: Sequence[str]) -> np.ndarray:
+    def log_losses(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, 2]: each text's negative log-probability, and its number of tokens."""
         # UNKNOWN is common in training, and gibberish must not borrow its probability.
         rows = [
@@ -62,8 +63,8 @@ class Judges:
         return np.stack([nats, [len(row) + 1 for row in rows]], 1)
 
 
-class JudgeData:
-    """A corpus's train and dev rows, in an order that owes nothing to the styles' names."""
+class MetricData:
+    """A corpus's train and dev rows, in an order that does not depend on the styles' names."""
 
     def __init__(self, corpus: Corpus) -> None:
         corpus.check_trainable()
@@ -82,6 +83,7 @@ class JudgeData:
     def folder(self, *parts: Any) -> Location:
         return Location.of(cache_folder() / "judges" / f"{self.key}-{digest(*parts)}")
 
+    @cached_property
     def encoded(self) -> tuple[Vocabulary, Examples, Examples]:
         """The vocabulary, the training examples and the dev examples."""
         rows = sorted(
@@ -93,12 +95,11 @@ class JudgeData:
 
         def examples(split: str) -> Examples:
             chosen = [row for row in rows if row[4] == split]
-            prefixes = [
-                [*vocabulary.encode(r[1][-MOST_TOKENS:]), SEPARATOR] if r[1] else [] for r in chosen
-            ]
-            texts = [vocabulary.encode(row[2][:MOST_TOKENS]) or [UNKNOWN] for row in chosen]
-            ids = [prefix + text for prefix, text in zip(prefixes, texts, strict=True)]
-            return Examples.of(ids, [row[3] for row in chosen], [len(p) for p in prefixes])
+            encoded = (
+                vocabulary.encode_row(r[2][:MOST_TOKENS], r[1][-MOST_TOKENS:]) for r in chosen
+            )
+            ids, offsets = zip(*encoded, strict=True)
+            return Examples.of(ids, [row[3] for row in chosen], offsets)
 
         return vocabulary, examples("train"), examples("dev")
 
@@ -106,14 +107,15 @@ class JudgeData:
 def warn_if_guessing(accuracy: float, styles: int) -> None:
     if accuracy < 100 / styles + _ABOVE_CHANCE:
         warn(
-            f"the judge is right on only {accuracy:.0f}% of dev sentences, which is near chance, "
-            "so scores and statuses mean little. See with `raytst inspect` if the styles differ."
+            f"the style classifier is right on only {accuracy:.0f}% of dev sentences, which is "
+            "near chance, so scores and statuses mean little. See with `raytst inspect` if the "
+            "styles differ."
         )
 
 
 @contextlib.contextmanager
 def _threads_for(rows: int) -> Iterator[None]:
-    """On a busy machine threads wait for each other, and a small judge then takes minutes."""
+    """On a busy machine threads wait for each other, and a small network then takes minutes."""
     before = torch.get_num_threads()
     torch.set_num_threads(before if rows > _FEW_ROWS else 1)
     try:
@@ -122,16 +124,16 @@ def _threads_for(rows: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def corpus_judges(data: JudgeData, architecture: str) -> Judges:
+def metric_models(data: MetricData, architecture: str) -> MetricModels:
     """From the cache, or trained now and cached."""
     spec = ARCHITECTURES[architecture]
     folder = data.folder(asdict(spec))
     if not folder.exists():
-        note("Training this corpus's judges. They are cached for next time.")
-        vocabulary, train, dev = data.encoded()
+        note("Training the classifier and language model that score this corpus. They are cached.")
+        vocabulary, train, dev = data.encoded
         with progress_bars() as show, _threads_for(len(train)):
             classifier, scores = train_classifier(
-                spec, len(vocabulary), train, dev, lambda _, *steps: show("judge", *steps)
+                spec, len(vocabulary), train, dev, lambda _, *steps: show("classifier", *steps)
             )
         with folder.staged(shared=True) as draft:
             classifier.save(Location.of(draft), scores)
@@ -139,4 +141,4 @@ def corpus_judges(data: JudgeData, architecture: str) -> Judges:
             Location.of(draft / "vocabulary.json").write_json(vocabulary.words)
     warn_if_guessing((folder / "classifier.json").read_json()["dev"]["accuracy"], len(data.styles))
     vocabulary = Vocabulary((folder / "vocabulary.json").read_json())
-    return Judges(vocabulary, data.styles, Classifier.load(folder), KneserNey.load(folder))
+    return MetricModels(vocabulary, data.styles, Classifier.load(folder), KneserNey.load(folder))
