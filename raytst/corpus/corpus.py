@@ -163,6 +163,8 @@ class Corpus:
     @cached_property
     def _held_out(self) -> dict[int, str]:
         splits = missing_splits(self._styled())
+        if self.name == "english":  # it is there to be learnt, and its model is rated on real text
+            return hold_out_pairs(self._styled(), splits, most=100)
         return (hold_out_pairs if self.paired else hold_out)(self._styled(), splits)
 
     @cached_property

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raytst import english as packaged
 from raytst.corpus.columns import Columns, label_of
 from raytst.corpus.sources import (
     CorpusFile,
@@ -25,7 +25,6 @@ from raytst.text.tokens import tokenize
 
 MOST_TOKENS = 256  # on one side of a pair
 UNNAMED = "source"  # the style of sources, where the table does not tell it
-ENGLISH = Path(__file__).parents[1] / "english" / "corpus"
 _SHAPE = ("source", "rewrite", "to")
 _OPTIONAL = ("from", "approved", "correction", "rejected")
 _YES = {"yes", "y", "x", "1", "true", "ok", "approved", "✓", "✔"}
@@ -39,14 +38,12 @@ def holds_pairs(table: Table, options: Options) -> bool:
 
 
 def english(options: Options) -> CorpusFile:
-    """The package's own pairs. Its files are tab-separated, and their quotes are literal."""
+    """The package's own pairs."""
 
     def rows() -> NumberedRows:
-        for file in sorted(ENGLISH.glob("*.tsv")):
-            lines = file.read_text("utf-8").removesuffix("\n").split("\n")
-            yield from enumerate((line.split("\t") for line in lines[1:]), 2)
+        return enumerate(([*pair.values()] for pair in packaged.pairs()), 2)
 
-    table = Table(Location.of(ENGLISH), "model-written", [*_SHAPE, "domain"], rows)
+    table = Table(Location.of(packaged.CORPUS), "model-written", [*_SHAPE, "domain"], rows)
     return from_pairs(table, options, "", keep_equal=True)
 
 

@@ -37,7 +37,9 @@ def hold_out(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, str]:
     return held
 
 
-def hold_out_pairs(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, str]:
+def hold_out_pairs(
+    tables: Iterable[pa.Table], splits: list[str], most: int = MOST
+) -> dict[int, str]:
     """As `hold_out`, but texts that any chain of pairs links go to one split together."""
     parents: dict[int, int] = {}
 
@@ -56,7 +58,7 @@ def hold_out_pairs(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, s
         (group for group, size in sizes.items() if size <= _LARGEST_GROUP),
         key=lambda group: text_key(str(group)),
     )
-    size = min(MOST, max(1, round(SHARE * len(groups)))) if len(groups) > len(splits) else 0
+    size = min(most, max(1, round(SHARE * len(groups)))) if len(groups) > len(splits) else 0
     held = {g: split for i, split in enumerate(splits) for g in groups[i * size : (i + 1) * size]}
     return {key: held[root(key)] for key in parents if root(key) in held}
 

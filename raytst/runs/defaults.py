@@ -15,10 +15,11 @@ _SMALL_TABLE = 5000  # pairs: fewer would miss the fifth that is held out for de
 _ENGLISH_RECIPE: dict[str, Any] = {
     "base": "facebook/bart-base",
     "lora": 48,
-    "learning_rate": 1.5e-4,
-    "epochs": 2,
+    "learning_rate": 2e-4,
+    "epochs": 1.2,
     "dropout": 0,
-    "batch_size": 32,
+    "batch_size": 48,
+    "dev_rows": 100,
     "split_sentences": True,
     "max_tokens": 80,
 }

@@ -147,7 +147,7 @@ def test_a_small_corpus_is_pointed_to_the_method_that_suits_it(tmp_path, capsys,
 
 
 def test_english_is_all_the_packages_files_as_one_table(tmp_path, monkeypatch):
-    monkeypatch.setattr("raytst.corpus.pairs.ENGLISH", tmp_path)
+    monkeypatch.setattr("raytst.english.CORPUS", tmp_path)
     header = "source\trewrite\tto\tdomain\n"
     (tmp_path / "a.tsv").write_text(header + '"Go," he said\t"Please go\tpolite\tchat\n')
     (tmp_path / "b.tsv").write_text(header + "Hi\tHi\tformal\tchat\nHi\tHi\tpolite\tchat\n")

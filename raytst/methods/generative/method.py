@@ -153,7 +153,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         """With rehearsal, the examples already repeat the new pairs for their epochs."""
         epochs = 1 if self._rehearses else self.settings.epochs_for(rows)
         rate = self.settings.revision_rate if self._rehearses else 1
-        return [self._phase("fine-tuning", rows, epochs, rate, 1 if self._rehearses else 2)]
+        checks = 2 if epochs > 2 else 1  # only a longer run can overfit, and be better halfway
+        return [self._phase("fine-tuning", rows, epochs, rate, checks)]
 
     def held_out(self, store: Store) -> tuple[TrainingSet, Phase] | None:
         """The dev and test pairs, as often as each training pair was seen, among some of those."""
