@@ -9,7 +9,7 @@ import regex
 import torch
 
 from raytst.networks.products import for_inference
-from raytst.quality.base import Case, Verdict
+from raytst.quality.base import Case, Judge, Verdict
 from raytst.quality.facts import changes_a_fact
 from raytst.quality.language import foreign_language
 from raytst.quality.network import MOST_TOKENS, JudgeNetwork, plain
@@ -90,6 +90,10 @@ class LearntJudge:
         words, known = _WORD.findall(text), self.network.tokenizer.token_to_id
         familiar = sum(word.isascii() and known(f"▁{word}") is not None for word in words)
         return familiar < _FAMILIAR * len(words) and bool(foreign_language(text))
+
+
+def open_judge(folder: Location, device: torch.device | str) -> Judge:
+    return LearntJudge.load(folder, device)
 
 
 def is_copy(case: Case) -> bool:

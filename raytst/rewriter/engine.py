@@ -9,7 +9,7 @@ from raytst.errors import UserError, quoted, unknown
 from raytst.methods.base import Method, Segment
 from raytst.model_folder import Card, judge_folder, load_model, read_card
 from raytst.quality.base import Judge
-from raytst.quality.judge import LearntJudge
+from raytst.quality.judge import open_judge
 from raytst.rewriter.assembly import masked_text, rewritten_text
 from raytst.rewriter.attempts import rewrite_by_classifier
 from raytst.rewriter.proposer import Proposer
@@ -44,7 +44,7 @@ class Engine:
         folder, place = read_card(Location.of(path))[0], device or best_device()
         model, card = load_model(folder, place)
         judge = judge_folder(folder, card)
-        return cls(model, LearntJudge.load(judge, place) if judge else None, card)
+        return cls(model, open_judge(judge, place) if judge else None, card)
 
     @classmethod
     def of(cls, model: Method[Any], judge: Judge | None = None) -> "Engine":

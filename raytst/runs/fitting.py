@@ -18,7 +18,7 @@ from raytst.evaluation.usable import dev_share
 from raytst.methods import method_named
 from raytst.model_folder import is_model, save_model
 from raytst.quality.base import Judge
-from raytst.quality.judge import LearntJudge
+from raytst.quality.judge import open_judge
 from raytst.quality.stages import ADAPTED_JUDGE
 from raytst.rewriter import Rewrite, Rewriter
 from raytst.rewriter.engine import Engine
@@ -76,7 +76,7 @@ class Job:
 
         @cache
         def dev() -> tuple[list[Item], MetricModels, Judge | None]:
-            judge = LearntJudge.load(judge_files, device) if judge_files else None
+            judge = open_judge(judge_files, device) if judge_files else None
             return plan.dev_items(), plan.metric_models(), judge
 
         def validate() -> dict[str, float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from raytst.quality.base import QUESTIONS, Case
-from raytst.quality.judge import LearntJudge
+from raytst.quality.judge import open_judge
 from raytst.quality.texts import assess
 from raytst.stages.base import Cluster, DriverStage, Facts, Stage, Store
 from raytst.stages.shards import read_all, write_shard
@@ -41,7 +41,7 @@ class JudgeCandidates(DriverStage):
 
 class _Actor:
     def __init__(self, judge: Location, device: Callable[[], str]) -> None:
-        self.judge = LearntJudge.load(judge, device())
+        self.judge = open_judge(judge, device())
 
     def __call__(self, table: pa.Table) -> pa.Table:
         rows = table.to_pylist()
