@@ -92,8 +92,8 @@ class Method(nn.Module, ABC, Generic[S]):
     def phases(self, rows: int) -> list[Phase]:
         """The losses and schedules for so many training examples."""
 
-    def held_out(self, store: Store) -> tuple[TrainingSet, Phase] | None:
-        """A last phase, for a method that learns its dev and test rows once it has been scored."""
+    def last_phase(self, store: Store) -> tuple[TrainingSet, Phase] | None:
+        """For a method that learns its dev and test rows too, once it has been scored."""
         return None
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""What a judge is asked, and what it answers. The rest of raytst knows no more of it than this."""
+"""What a judge is asked, and what it answers. Rewriting and scoring know no more of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class Judge(Protocol):
 def text_quality(sentences: Sequence[Verdict | None], has_style: bool = True) -> Quality | None:
     """A text is as good as its weakest sentence.
 
-    Beside a sentence that carries the style, one that was left alone need only be harmless.
+    One sentence must have the style. Any other that is unchanged is scored by `stays` instead.
     """
     known = [sentence for sentence in sentences if sentence]
     if not known or len(known) < len(sentences):

@@ -18,6 +18,7 @@ _SHORT = 3  # letters by which "fri" is "Friday", and "Thurs" is "thursday"
 
 class _Facts(NamedTuple):
     exact: set[str]  # numbers, links and handles
+    spelt: set[str]  # those of the numbers that are written in words
     dates: set[str]
     names: set[str]
     words: set[str]
@@ -32,10 +33,8 @@ def changes_a_fact(source: str, rewrite: str) -> bool:
     stems = {word[:_SHORT] for word in old.words}
     is_one = bool(old.words & {"one", "a", "an", "once", "first"})
     added_numbers = new.exact - old.exact - ({"1"} if is_one else set())
-    # A number in words that stands for no other may only spell out "a couple" or "both".
-    added_numbers -= (
-        set() if old.exact - new.exact else {n for n in added_numbers if n not in rewrite}
-    )
+    if old.exact <= new.exact:  # then a number in words may only spell out "a couple" or "both"
+        added_numbers -= new.spelt
     added_date = any(date[:_SHORT] not in stems for date in new.dates)
     swapped_name = bool(old.names - new.words) and bool(new.names - old.words)
     return bool(added_numbers) or added_date or swapped_name
@@ -43,7 +42,7 @@ def changes_a_fact(source: str, rewrite: str) -> bool:
 
 def _facts(text: str) -> _Facts:
     tokens = prose_tokens(text)
-    words, exact = [token.word for token in tokens], set[str]()
+    words, exact, spelt = [token.word for token in tokens], set[str](), set[str]()
     for index, token in enumerate(tokens):
         surface = text[token.start : token.end].lower()
         if token.word in (LINK, HANDLE):
@@ -53,6 +52,6 @@ def _facts(text: str) -> _Facts:
         ):
             exact.update(_DIGITS.findall(_PADDING.sub("", surface)))
         elif (value := spelt_number(words, index)) is not None:
-            exact.add(str(value))
+            spelt.add(str(value))
     names = {token.word for token in names_in(text, tokens)}
-    return _Facts(exact, _DATES & {*words}, names, {*words})
+    return _Facts(exact | spelt, spelt, _DATES & {*words}, names, {*words})

@@ -10,11 +10,16 @@ from raytst.quality.base import QUESTIONS, Case
 from raytst.quality.judge import is_copy
 
 UNKNOWN = -1  # a label that was not given
-# The judge learns nothing of these, so that its figures on them show how it travels.
+# The judge learns nothing of these, so that its figures on them show how it generalises.
 HELD_OUT_STYLE = "confident"
 _HELD_OUT_DOMAINS = 14  # one in so many, by the hash of its name
 _DEV_SOURCES = 16  # the same, of the other sources
-_CORPUS_ROWS = {"left": 2200, "stays": 1200, "styled": 1200, "sound": 1200}
+_CORPUS_ROWS = {
+    "needs rewriting": 2200,
+    "unchanged": 1200,
+    "already rewritten": 1200,
+    "corpus pair": 1200,
+}
 
 
 class Rating(NamedTuple):
@@ -54,11 +59,11 @@ def of_corpus() -> Iterator[Rating]:
     for pair in english.pairs():
         source, rewrite, to = pair["source"], pair["rewrite"], pair["to"]
         if is_copy(Case(source, rewrite, to)):
-            add("stays", Case(source, source, to), UNKNOWN, UNKNOWN, UNKNOWN, 1)
+            add("unchanged", Case(source, source, to), UNKNOWN, UNKNOWN, UNKNOWN, 1)
         else:
-            add("left", Case(source, source, to), 0, UNKNOWN, UNKNOWN, 0)
-            add("styled", Case(rewrite, rewrite, to), 1, UNKNOWN, UNKNOWN, 1)
-            add("sound", Case(source, rewrite, to), 1, 1, 1, UNKNOWN)
+            add("needs rewriting", Case(source, source, to), 0, UNKNOWN, UNKNOWN, 0)
+            add("already rewritten", Case(rewrite, rewrite, to), 1, UNKNOWN, UNKNOWN, 1)
+            add("corpus pair", Case(source, rewrite, to), 1, 1, 1, UNKNOWN)
     for kind, own in found.items():
         yield from random.Random(0).sample(own, min(len(own), _CORPUS_ROWS[kind]))
 

@@ -47,7 +47,9 @@ class JudgeJob:
         rated = [*ratings(), *of_corpus()]
         train = [rating for rating in rated if rating.split == "train"]
         dev = [
-            r for r in rated if r.split == "dev" and r.labels[1] != UNKNOWN and r.writer != "sound"
+            r
+            for r in rated
+            if r.split == "dev" and r.labels[1] != UNKNOWN and r.writer != "corpus pair"
         ]
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         steps = max(1, round(self.epochs * len(train) / _BATCH))
@@ -72,7 +74,7 @@ def _trainable(base: Path) -> JudgeNetwork:
 
 
 def _examples(network: JudgeNetwork, train: Sequence[Rating]) -> Examples:
-    """The labels travel as the styles, and the marks of changed tokens as the style mask."""
+    """`styles` holds the labels, and `style_mask` the marks of changed tokens."""
     train = [
         r._replace(case=r.case._replace(to=None), labels=(UNKNOWN, *r.labels[1:3], UNKNOWN))
         if not row % _UNNAMED_STYLE and r.labels[1] != UNKNOWN and r.case.to not in _REVERSING

@@ -13,17 +13,20 @@ def rewrite_by_classifier(sentences: Sequence[Sentence], proposer: Proposer) -> 
     """Returns those that needed work. The rest were in their target style already."""
     model = proposer.model
     settings = model.settings
-    open_ = [
+    pending = [
         sentence
         for sentence in sentences
         if sentence.best.score < model.settled(sentence.segment.target) or not settings.screen
     ]
-    needed, left = open_, range(settings.attempts)
-    while open_ and left:
+    needed, attempts = pending, range(settings.attempts)
+    while pending and attempts:
         # A tiny batch costs nearly as much as a small one, so the last few retry all at once.
-        count = len(left) if left[0] and len(left) * len(open_) <= _TINY else 1
-        _attempt(open_, left[:count], proposer)
-        open_, left = [s for s in open_ if s.best.score < settings.convincing], left[count:]
+        count = len(attempts) if attempts[0] and len(attempts) * len(pending) <= _TINY else 1
+        _attempt(pending, attempts[:count], proposer)
+        pending, attempts = (
+            [s for s in pending if s.best.score < settings.convincing],
+            attempts[count:],
+        )
     return needed
 
 

@@ -169,7 +169,7 @@ class Engine:
         return [sentence for sentence in sentences if sentence.is_readable]
 
     def sentences(self, request: Request) -> list[Sentence]:
-        """A generator is spared what it would spoil: run-ons, and the frame of a message."""
+        """For a generator, run-ons are split, and greetings and signatures are left out."""
         self._check_context(request)
         settings, generates = self.model.settings, self.model.open_vocabulary
         text, blocks = (

@@ -27,24 +27,24 @@ def rewrite_by_judge(
         sentence.best = sentence.source = source
         sentence.is_readable = source.verdict is not None
     screens = proposer.model.settings.screen
-    open_ = [
+    pending = [
         s for s in sentences if s.source.verdict and not (screens and s.source.verdict.settled)
     ]
-    beams = proposer.versions([sentence.segment for sentence in open_])
+    beams = proposer.versions([sentence.segment for sentence in pending])
     changed = [[version for version in beam if version.edits] for beam in beams]
-    for sentence, beam, own in zip(open_, beams, changed, strict=True):
+    for sentence, beam, own in zip(pending, beams, changed, strict=True):
         # A source stays if the generator and the judge both think that it should.
         stays = sentence.source.passes and not (beam and beam[0].edits)
         sentence.best, sentence.others = (
             (sentence.source, []) if stays or not own else (own[0], own[1:])
         )
-    rewritten = [sentence for sentence in open_ if sentence.best.edits]
+    rewritten = [sentence for sentence in pending if sentence.best.edits]
     judge_best(rewritten, judge)
     _choose([s for s in rewritten if _wants_more(s)], judge)
     for sentence in rewritten:
         if sentence.source.passes and not sentence.best.passes:
             sentence.best, sentence.others = sentence.source, [sentence.best, *sentence.others]
-    return open_
+    return pending
 
 
 def judge_best(sentences: Sequence[Sentence], judge: Judge) -> None:
@@ -56,20 +56,20 @@ def judge_best(sentences: Sequence[Sentence], judge: Judge) -> None:
 
 def search_further(sentences: Sequence[Sentence], proposer: Proposer, judge: Judge) -> None:
     """For a word method, whose further candidates cost further searches."""
-    open_ = [s for s in sentences if s.best.verdict and _wants_more(s)]
+    pending = [s for s in sentences if s.best.verdict and _wants_more(s)]
     searches = [
         replace(s.segment, strength=min(1, s.segment.strength + more), count=count, varied=True)
-        for s in open_
+        for s in pending
         for more, count in ((0, max(_CANDIDATES // 2 + 1, s.segment.count)), (_STRONGER, 4))
     ]
     found = proposer.versions(searches)
-    for row, sentence in enumerate(open_):
+    for row, sentence in enumerate(pending):
         turns = itertools.zip_longest(*found[2 * row : 2 * row + 2], sentence.others)
         by_text = {sentence.text_of(v): v for v in itertools.chain(*turns) if v and v.edits}
         by_text.pop(sentence.text_of(sentence.best), None)
         ordered = sorted(by_text.values(), key=lambda version: not version.in_style)
         sentence.others = ordered[: max(_CANDIDATES, sentence.request.n_best)]
-    _choose(open_, judge)
+    _choose(pending, judge)
 
 
 def _is_good_enough(sentence: Sentence) -> bool:

@@ -49,7 +49,7 @@ def calibrate(
         raise UserError("give RATINGS to fit the judge to, or --corpus to add a judge.")
     check_files(folder, card)
     reviewed = _reviewed(ratings) if ratings else []
-    source = starting_judge(corpus) if corpus else judge_folder(folder, card) or no_judge(model)
+    source = judge_folder(folder, card) or (starting_judge(corpus) if corpus else no_judge(model))
     judge = LearntJudge.load(source, best_device())
     result: dict[str, Any] = {"path": out.uri}
     if corpus:

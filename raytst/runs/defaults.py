@@ -10,7 +10,7 @@ from raytst.methods import GENERATOR, METHODS, WORD_METHOD
 from raytst.methods.settings import Settings
 from raytst.quality.language import corpus_language
 
-_SMALL_TABLE = 5000  # pairs: fewer would miss the fifth that is held out for dev and test
+_SMALL_TABLE = 5000  # pairs: with fewer, the fifth that is held out is learnt too in the end
 # `raytst train english` rebuilds the shipped model with these.
 _ENGLISH_RECIPE: dict[str, Any] = {
     "base": "facebook/bart-base",

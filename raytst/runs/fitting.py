@@ -116,10 +116,10 @@ class Job:
         loop.hooks = Hooks(validate, plan.run.objective, progress, write_metrics, report, stop)
         try:
             position = loop.fit(phases)
-            if not (position.ended_early or self.done) and (held_out := model.held_out(store)):
-                last = [replace(held_out[1], micro_batch=settings.micro_batch)]
+            if not (position.ended_early or self.done) and (extra := model.last_phase(store)):
+                last = [replace(extra[1], micro_batch=settings.micro_batch)]
                 hooks = Hooks(progress=ProgressFile(self.folder, last))
-                Loop(model, held_out[0], settings.seed, hooks, precision=precision).fit(last)
+                Loop(model, extra[0], settings.seed, hooks, precision=precision).fit(last)
         except torch.OutOfMemoryError:
             raise RaytstError(
                 "the GPU ran out of memory. Add --resume and a smaller --set micro_batch=N: a "

@@ -21,5 +21,7 @@ def ship_english(run: Location, package: Location) -> None:
 
     styles = [style for style in card.styles if style != UNNAMED]
     package.remove()
-    changes = {"styles": styles, "targets": None, "shipped_judge": True}
+    # Its other dev scores come from classifiers of the run, which say little of eight styles.
+    dev = {name: card.dev[name] for name in ("self_bleu", "ref_bleu")}
+    changes = {"dev": dev, "styles": styles, "targets": None, "shipped_judge": True}
     write_model(card.model_copy(update=changes), write, package)

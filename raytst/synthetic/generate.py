@@ -24,8 +24,9 @@ CANDIDATES = pa.schema(
 )
 
 
-def cache_of(store: Store, teacher_id: str) -> AnswerCache:
-    return AnswerCache(store.folder.parent / "answers" / teacher_id)
+def cache_of(store: Store, teacher_id: str, count: int = 1) -> AnswerCache:
+    """An API gives one rewrite, whatever the `count` of candidates that is wanted."""
+    return AnswerCache(store.folder.parent / "answers" / f"{teacher_id}-{count}")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class Generate(DriverStage):
         sources = read_all(store.files(self.sources)).to_pylist()
         tasks = [Task(source["text"], source["to"], source["context"]) for source in sources]
         teacher = self.teacher.open(store, cluster)
-        cache = cache_of(store, store.facts(self.teacher)["id"])
+        cache = cache_of(
+            store, store.facts(self.teacher)["id"], 1 if teacher.actors else self.count
+        )
         known = cache.read()
         if missing := [task for task in tasks if task.key not in known]:
             missing = missing[teacher.begin(missing, cache.keep) :]

@@ -18,14 +18,14 @@ from raytst.text.prose import prose_sentences
 SOURCES = pa.schema(
     {"row": pa.int64(), **dict.fromkeys(("text", "context", "from", "to"), pa.string())}
 )
-_DRAWN = SOURCES.append(pa.field("lot", pa.uint64()))
+_DRAWN = SOURCES.append(pa.field("order", pa.uint64()))
 
 
 @dataclass(frozen=True)
 class Sample(DriverStage):
     """A random sample of the training sentences, each once, with the styles in equal numbers.
 
-    A sentence's lot is its hash, so a larger sample holds every smaller one.
+    The sentences with the smallest hashes are taken, so a larger sample holds every smaller one.
     """
 
     teacher: TeacherStage
@@ -74,19 +74,21 @@ class Sample(DriverStage):
             others = [target for target in targets if target != style]
             if others and (SPLITS[row["split"]] == "train" or len(styles) == 1):
                 for text in prose_sentences(row["text"], most) if most else [row["text"]]:
-                    task = Task(text, others[(lot := text_key(text)) % len(others)], row["context"])
-                    lot = lot >> 1 | (task.key not in self.first) << 63
-                    sources.append(task._asdict() | {"row": row["row"], "from": style, "lot": lot})
+                    task = Task(text, others[(key := text_key(text)) % len(others)], row["context"])
+                    order = key >> 1 | (task.key not in self.first) << 63  # the top bit: `first`
+                    sources.append(
+                        task._asdict() | {"row": row["row"], "from": style, "order": order}
+                    )
         every = [
             s for style in styles for s in self._drawn([s for s in sources if s["from"] == style])
         ]
         return pa.Table.from_pylist(every, _DRAWN)
 
     def _drawn(self, sources: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Each text once, by its lot, with the styles taking turns."""
+        """Each text once, in order, with the styles taking turns."""
         by_style: dict[str, dict[int, dict[str, Any]]] = {}
-        for source in sorted(sources, key=lambda source: (source["lot"], source["row"])):
-            by_style.setdefault(source["from"], {}).setdefault(source["lot"], source)
+        for source in sorted(sources, key=lambda source: (source["order"], source["row"])):
+            by_style.setdefault(source["from"], {}).setdefault(source["order"], source)
         turns = [(n, s) for own in by_style.values() for n, s in enumerate(own.values())]
         turns.sort(key=lambda turn: (turn[0], turn[1]["from"]))
         return [source for _, source in turns[: self.rows]]

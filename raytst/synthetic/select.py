@@ -28,7 +28,7 @@ PAIRS = pa.schema(
 )
 _REJECTED_BY = 0.5  # how much less likely to be usable than the chosen rewrite a rejected one is
 
-Candidate = dict[str, Any]
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Select(DriverStage):
     """
 
     candidates: Stage
-    min_quality: float | None  # None: learn nothing as it is, only backwards
+    min_quality: float | None  # None keeps only the reversed pairs
     back_translated: float = 0.0  # the share, best by style and meaning, that is also reversed
     targets: Sequence[str] = ()  # by default, those that the run is to learn
 
@@ -64,18 +64,18 @@ class Select(DriverStage):
         dropped = dict(Counter(filter(None, reasons)).most_common())
         return {"tried": len(best), "kept": len(pairs), "dropped": dropped}
 
-    def _shortfall(self, candidate: Candidate) -> str:
+    def _shortfall(self, candidate: Record) -> str:
         if candidate["fault"] or not self.min_quality:
             return str(candidate["fault"])
         if (usable := candidate["quality_usable"]) is None:
             return "too long to judge, or not English"
         return f"quality under {self.min_quality:g}" if usable < self.min_quality else ""
 
-    def _backwards(self, best: list[Candidate]) -> list[Candidate]:
+    def _backwards(self, best: list[Record]) -> list[Record]:
         """Back-translation. Such a pair ends in a real sentence, so its language need not pass."""
         sound = [candidate for candidate in best if not candidate["fault"]]
         sound.sort(key=lambda c: -(c["quality_style"] or 0) * (c["quality_meaning"] or 0))
-        pairs: list[Candidate] = []
+        pairs: list[Record] = []
         for style in sorted({candidate["from"] for candidate in sound}):
             own = [reversed_pair(c) | {"rejected": ""} for c in sound if c["from"] == style]
             pairs += own[: math.ceil(self.back_translated * len(own))]
@@ -115,6 +115,7 @@ def _best_of_each(candidates: pa.Table) -> pa.Table:
         own = list(group)
         best = max(own, key=lambda c: (not c["fault"], c["quality_usable"] or 0))
         bar = (best["quality_usable"] or 0) - _REJECTED_BY
-        worse = (c for c in own if c["text"] == best["text"] and (c["quality_usable"] or 1) < bar)
+        judged = (c for c in own if c["text"] == best["text"] and c["quality_usable"] is not None)
+        worse = (c for c in judged if c["quality_usable"] < bar)
         found.append(best | {"rejected": next((c["rewrite"] for c in worse), "")})
     return pa.Table.from_pylist(found, candidates.schema.append(pa.field("rejected", pa.string())))

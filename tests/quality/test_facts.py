@@ -8,6 +8,8 @@ from raytst.quality.facts import changes_a_fact
     [
         ("You owe $15.", "You owe us $150, I am afraid."),
         ("We ordered four coffees.", "We ordered two coffees."),
+        ("It was dear.", "It cost $1,500."),
+        ("Ask them.", "Please ask @Bob."),
         ("Pay up.", "Please pay within 30 days."),
         ("Come on Monday.", "Please come on Tuesday."),
         ("It is due on 3 March.", "It is due on 3 April."),

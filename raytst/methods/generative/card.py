@@ -34,17 +34,11 @@ It reads the target style, a colon, a space and the text:
 Used so, it may drop a link, alter a number or cut a long text. `raytst.load` on the folder above
 this one guards against those. Either way it can change the meaning: read what it writes.
 """
-_ENCODER_DECODER = """\
-    ids = model.generate(**tokenizer({example}, return_tensors="pt"), num_beams={beams})[0]"""
-_DECODER_ONLY = """\
-    chat = [{{"role": "user", "content": {example}}}]
-    inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-    ids = model.generate(**inputs, num_beams={beams})[0, inputs["input_ids"].size(1) :]"""
 
 
 def model_card(settings: Seq2SeqSettings, targets: Sequence[str], config: Any) -> str:
     """The user's names stand in code blocks, as JSON, so that none of them is Markdown."""
-    usage = _ENCODER_DECODER if config.is_encoder_decoder else _DECODER_ONLY
+    usage = architecture(config).USAGE
     example = json.dumps(prompt(targets[0], "Your text."))
     return _CARD.format(
         base=json.dumps(settings.base),

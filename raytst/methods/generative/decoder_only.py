@@ -12,7 +12,10 @@ from raytst.methods.generative.prompts import TEMPLATE
 
 AUTO_CLASS = "AutoModelForCausalLM"
 SPECIAL_IDS = ("eos_token_id", "pad_token_id")
-CONVERTIBLE = ()
+USAGE = """\
+    chat = [{{"role": "user", "content": {example}}}]
+    inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+    ids = model.generate(**inputs, num_beams={beams})[0, inputs["input_ids"].size(1) :]"""
 _PROMPT, _ANSWER = "PROMPT_HERE", "ANSWER_HERE"
 # For a base that was not tuned for chat.
 _PLAIN_TEMPLATE = (

@@ -10,7 +10,8 @@ from raytst.methods.generative.examples import PairBatch
 
 AUTO_CLASS = "AutoModelForSeq2SeqLM"
 SPECIAL_IDS = ("decoder_start_token_id", "eos_token_id", "pad_token_id")
-CONVERTIBLE = ("bart", "t5", "mt5")  # by CTranslate2
+USAGE = """\
+    ids = model.generate(**tokenizer({example}, return_tensors="pt"), num_beams={beams})[0]"""
 
 
 def prepare(tokenizer: Any, network: Any, folder: Path) -> None:

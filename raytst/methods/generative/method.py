@@ -102,7 +102,9 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         table = model._checked_lengths(as_encoded(table), len(stream))
         model._prefers = table["rejected"].null_count < len(table)
         if not stream.fits:
-            return model, Stream(stream.folder, lambda t: PairExamples.from_table(model._fit(t)))
+            return model, Stream(
+                stream.folder, lambda t: PairExamples.from_table(model._within_limit(t))
+            )
         model._rehearses = bool(len(earlier) or model.targets)
         if model._rehearses:
             table = rehearsal.mixed(table, earlier, settings.epochs_for(len(table)))
@@ -136,13 +138,18 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         model.float16_safe = "t5" not in model.network.config.model_type
         return model
 
-    def _fit(self, pairs: pa.Table) -> pa.Table:
+    def _within_limit(self, pairs: pa.Table) -> pa.Table:
         """Those that the base can read whole."""
         every, limit = PairExamples.from_table(pairs), position_limit(self.network)
-        return pairs.filter(np.maximum(every.offsets, every.lengths - every.offsets) <= limit)
+        longer_side = np.maximum(every.offsets, every.lengths - every.offsets)
+        is_split = self.network.config.is_encoder_decoder  # else both sides share the positions
+        return pairs.filter((longer_side if is_split else every.lengths) <= limit)
 
     def _checked_lengths(self, sample: pa.Table, pairs: int) -> pa.Table:
-        limit, fitting = f"the base's {position_limit(self.network)} tokens", self._fit(sample)
+        limit, fitting = (
+            f"the base's {position_limit(self.network)} tokens",
+            self._within_limit(sample),
+        )
         if not len(fitting):
             raise UserError(f"no pair fits {limit}. Choose another base.")
         if over := round(pairs * (1 - len(fitting) / len(sample))):
@@ -156,8 +163,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         checks = 2 if epochs > 2 else 1  # only a longer run can overfit, and be better halfway
         return [self._phase("fine-tuning", rows, epochs, rate, checks)]
 
-    def held_out(self, store: Store) -> tuple[TrainingSet, Phase] | None:
-        """The dev and test pairs, as often as each training pair was seen, among some of those."""
+    def last_phase(self, store: Store) -> tuple[TrainingSet, Phase] | None:
+        """Train on the dev and test pairs for the same epochs, mixed with some training pairs."""
         if not (self.settings.learn_all and holds_pairs(store.files(ROWS))):
             return None
         stages, rows = self._stages_in(self.settings, store), read_all(store.files(ROWS))
@@ -165,7 +172,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         parts = [as_encoded(encode_pairs(rows, prompter, split)) for split in ("dev", "test")]
         learnt = rehearsal.read(store.files(stages["rehearsal"]) / rehearsal.FILE)
         epochs = self.settings.epochs_for(len(Stream(store.files(stages["pairs"]))))
-        if not len(new := self._fit(pa.concat_tables(parts))):
+        if not len(new := self._within_limit(pa.concat_tables(parts))):
             return None
         table = rehearsal.mixed(new, rehearsal.sample(learnt, round(epochs * len(new))), epochs)
         self.seen, rate = None, self.settings.revision_rate

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from raytst.methods.generative import network
-from raytst.methods.generative.encoder_decoder import CONVERTIBLE
 from raytst.methods.generative.prompts import TOKENIZER, Prompter
 from raytst.networks.batch import Batch
 from raytst.networks.pretrained import loading, position_limit
 from raytst.storage import Location, cache_folder
 
+CONVERTIBLE = ("bart", "t5", "mt5")  # the model types that are tested under CTranslate2
 _BATCH = 32  # prompts that CTranslate2 takes at once; more only miss the CPU's cache
 _FACTS = "raytst.json"  # in a conversion: what the search needs to know of the network
 _KEPT = 4  # conversions in the cache
@@ -26,7 +26,7 @@ class Hypothesis(NamedTuple):
 
 
 class Search(Protocol):
-    positions: int  # the most tokens that the network reads
+    positions: int  # the most tokens of a prompt, and of a rewrite
 
     def __call__(self, prompts: list[list[int]], beams: int, most: int) -> list[list[Hypothesis]]:
         """Each prompt's hypotheses that came to an end within `most` tokens."""
@@ -35,7 +35,9 @@ class Search(Protocol):
 class TorchSearch:
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._network = network.load(folder).to(device).eval().requires_grad_(False)
-        self.positions = position_limit(self._network)
+        # In a decoder-only network, the prompt and the rewrite share the positions.
+        sides = 1 if self._network.config.is_encoder_decoder else 2
+        self.positions = position_limit(self._network) // sides
 
     def __call__(self, prompts: list[list[int]], beams: int, most: int) -> list[list[Hypothesis]]:
         generator, end = self._network, self._network.generation_config.eos_token_id

@@ -9,7 +9,7 @@ from raytst.training.phase import scaled_epochs
 class Seq2SeqSettings(Settings):
     release_1 = {"natural_spacing": False, "candidates": 1}
     former_names = {"turned_share": "back_translated"}
-    unsearchable = ("teacher", "teacher_budget", "teacher_rows", "min_quality")
+    unsearchable = ("teacher", "teacher_budget", "teacher_rows", "min_quality", "candidates")
 
     base: str = Field(
         "facebook/bart-base", description="english, a Hugging Face name, a folder, or a model"

@@ -95,7 +95,7 @@ class Guarded:
         return edits
 
     def mended(self, written: str) -> str | None:
-        """`written`, less its changes to spans. None if a span has moved, and would stand twice."""
+        """Undo the changes to protected spans. None if one has moved, and would be duplicated."""
         places = [(0, 0)]
         for span in self.spans:
             if not (match := span.find(self.shown, places[-1][1])):

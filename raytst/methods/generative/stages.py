@@ -140,7 +140,7 @@ class Rehearsal(DriverStage):
 
 
 def inherited_targets(base: Base, store: Store) -> list[str]:
-    """All that the new model writes, if it is its base with corrections, and else nothing.
+    """The new model's targets, if it continues its base in the base's own styles. Else none.
 
     From `english`, a corpus that names its own styles gives a model of only those.
     """
