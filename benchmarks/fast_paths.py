@@ -128,7 +128,7 @@ def measure(corpus: Corpus, methods: list[str], paths: list[str], rounds: int) -
             brief = replace(spec, epochs=0.4, lambda_con=0, two_sided=False)
             dev = Examples.of(ids[:64], data.styles[:64])
             model.helpers[name] = train_classifier(brief, len(vocabulary), data, dev)[0]
-        model.begin(data, {})
+        model.begin(data)
         batch = data.batch(np.arange(len(data)))
         mask = model.style_mask(settings, model.attributions(batch), batch.text)[batch.real]
         data, phases = replace(data, style_mask=mask.numpy()), model.phases(len(rows))

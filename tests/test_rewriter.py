@@ -30,29 +30,34 @@ def rewriter(request, models):
 
 
 def test_all_but_the_sentiment_is_kept(rewriter):
-    (result,) = rewriter.transfer(
-        ["The soup at Café Müller was AWFUL!!  😡 #A-1234"], to="positive"
-    )
+    source = "The soup at Café Müller was AWFUL!!  😡 #A-1234"
+    (result,) = rewriter.transfer([source], to="positive")
     (edit,) = result.edits
-    assert result.source[edit.start : edit.end] == "AWFUL"
+    assert source[edit.start : edit.end] == "AWFUL"
     assert edit.replacement.isupper()
-    positive = edit.replacement.lower() in toys.words_only_of("positive")
-    assert result.status == ("rewritten" if positive else "failed")
 
 
-def test_a_plain_complaint_becomes_praise(rewriter):
-    (result,) = rewriter.transfer("The soup was awful.", "positive")
-    assert result.text in {f"The soup was {word}." for word in toys.words_only_of("positive")}
+@pytest.mark.parametrize("text", ["The soup was {}.", "The soup at Café Müller was {}."])
+def test_a_plain_complaint_becomes_praise(rewriter, text):
+    (result,) = rewriter.transfer(text.format("awful"), "positive")
+    assert result.text in {text.format(word) for word in toys.words_only_of("positive")}
     assert result.status == "rewritten"
     assert result.score > 0.9
 
 
-def test_a_text_that_must_keep_its_style_word_has_failed(rewriter, request):
-    if rewriter.info["method"] == "editor":
-        request.applymarker(pytest.mark.xfail(reason="it adds praise beside it", strict=True))
-    (result,) = rewriter.transfer("The soup was awful.", "positive", keep="The soup was awful")
-    assert result.status == "failed"
+@pytest.mark.parametrize("keep", ["The soup was awful", "was awful", "awful"])
+@pytest.mark.parametrize("strength", [0.5, 1])
+def test_a_text_that_must_keep_its_style_word_has_failed(rewriter, keep, strength):
+    (result,) = rewriter.transfer("The soup was awful.", "positive", keep=keep, strength=strength)
+    assert (result.status, result.edits) == ("failed", [])
     assert result.score < 0.1
+
+
+@pytest.mark.parametrize("keep", ["soup", "The soup was"])
+def test_keeping_other_words_does_not_stop_a_rewrite(rewriter, keep):
+    (result,) = rewriter.transfer("The soup was awful.", "positive", keep=keep)
+    assert result.text in {f"The soup was {word}." for word in toys.words_only_of("positive")}
+    assert result.status == "rewritten"
 
 
 def test_a_replacement_takes_the_case_and_pretokenised_text_stays_so(rewriter):

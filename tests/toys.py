@@ -1,6 +1,7 @@
 """A small corpus and small models, made without Ray."""
 
 import string
+import tempfile
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 from raytst.corpus.demo import demo_rows
+from raytst.corpus.splits import text_key
 from raytst.methods import METHODS, settings_for
 from raytst.networks.pretrained import fetch_encoder
 from raytst.text.tokens import words
@@ -46,7 +48,8 @@ def words_only_of(style):
 
 def examples(rows):
     ids = [VOCABULARY.encode(words(row.text)) for row in rows]
-    return Examples.of(ids, [STYLES.index(row.style) for row in rows])
+    keys = np.array([text_key(row.text) for row in rows], np.uint64)
+    return replace(Examples.of(ids, [STYLES.index(row.style) for row in rows]), text_keys=keys)
 
 
 @cache
@@ -58,11 +61,13 @@ def untrained(method, preset="fast", styles=STYLES, **changes):
     values = (SMALL[method] if preset == "fast" else {}) | changes
     torch.manual_seed(0)
     settings = settings_for(method, preset, values)
-    encoder = METHODS[method].stages(settings).get("encoder")
-    files = fetch_encoder(encoder.name, encoder.positions) if encoder else {}
-    model = METHODS[method](settings, VOCABULARY, styles, files)
+    model = METHODS[method](settings, VOCABULARY, styles)
     if styles == STYLES:
-        model.begin(examples(TRAIN), files)
+        model.begin(examples(TRAIN))
+    if "encoder" in changes:
+        with tempfile.TemporaryDirectory() as folder:
+            fetch_encoder(changes["encoder"], Path(folder))
+            model.start_from_encoder(Path(folder))
     return model
 
 

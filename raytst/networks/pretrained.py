@@ -3,7 +3,8 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -19,7 +20,7 @@ from raytst.text.tokens import NUMBER, PLACEHOLDERS
 from raytst.text.vocabulary import SEPARATOR, SPECIALS, Vocabulary
 
 CONFIG, TOKENIZER, WEIGHTS = "encoder.json", "tokenizer.json", "encoder.safetensors"
-ASSETS = (CONFIG, TOKENIZER)  # what a trained model still needs, beside its own weights
+_ENCODER = "BERT-like model"
 _SPELLINGS = dict.fromkeys(PLACEHOLDERS, "") | {NUMBER: "3", "n't": "not"}
 # transformers would otherwise fetch kernels from the hub for a model on a GPU, and run them.
 LOCAL_CODE_ONLY = {"trust_remote_code": False, "use_kernels": False}
@@ -62,26 +63,39 @@ def position_limit(model: Any) -> int:
     return positions if positions > 0 else sys.maxsize
 
 
-def fetch_encoder(name: str, positions: int) -> dict[str, bytes]:
-    """All that makes up the encoder `name`, from the hub or a folder, as three files."""
-    tokenizer, model = load_pretrained(name, "AutoModel", "BERT-like model")
-    special_ids = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
-    if model.config.is_encoder_decoder or None in special_ids or not tokenizer.is_fast:
+def check_encoder(name: str, positions: int) -> None:
+    """Refuse what is not a BERT-like model that reads so many tokens. No weights are fetched."""
+    folder = folder_of(name)
+    with loading(name, _ENCODER) as transformers:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        with torch.device("meta"):
+            most = position_limit(transformers.AutoModel.from_config(config))
+    if config.is_encoder_decoder or None in _special_ids(tokenizer) or not tokenizer.is_fast:
         raise UserError(
-            f"encoder={name}: is not a text encoder with a fast tokenizer. Name a BERT-like model."
+            f"encoder={name}: is not a text encoder with a fast tokenizer. Name a {_ENCODER}."
         )
-    if positions > (most := position_limit(model)):
+    if positions > most:
         raise UserError(
             f"encoder={name}: reads {most} tokens, and these settings need {positions}. "
             "Lower max_tokens."
         )
+
+
+def fetch_encoder(name: str, folder: Path) -> None:
+    """Write the encoder `name`, from the hub or another folder, as three files."""
+    tokenizer, model = load_pretrained(name, "AutoModel", _ENCODER)
     model.pooler = None
     config = {key: value for key, value in model.config.to_dict().items() if key[0] != "_"}
-    return {
-        CONFIG: json.dumps({"config": config, "marks": special_ids}).encode(),
-        TOKENIZER: tokenizer.backend_tokenizer.to_str().encode(),
-        WEIGHTS: safetensors.torch.save({k: t.clone() for k, t in model.state_dict().items()}),
-    }
+    folder.mkdir(exist_ok=True)
+    (folder / CONFIG).write_text(json.dumps({"config": config, "marks": _special_ids(tokenizer)}))
+    tokenizer.backend_tokenizer.save(str(folder / TOKENIZER), pretty=False)
+    weights = {key: tensor.clone() for key, tensor in model.state_dict().items()}  # none tied
+    safetensors.torch.save_file(weights, folder / WEIGHTS)
+
+
+def _special_ids(tokenizer: Any) -> list[int | None]:
+    return [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id]
 
 
 class PretrainedEncoder(nn.Module):
@@ -89,11 +103,12 @@ class PretrainedEncoder(nn.Module):
 
     vectors: Tensor  # [words, width]
 
-    def __init__(self, files: Mapping[str, bytes], vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
         super().__init__()
         import transformers
 
-        card = json.loads(files[CONFIG])
+        self.texts = {name: (folder / name).read_text("utf-8") for name in (CONFIG, TOKENIZER)}
+        card = json.loads(self.texts[CONFIG])
         # Dropout costs a CPU a third of a step, and so short a fine-tuning does not need it.
         config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
         self.model = transformers.AutoModel.from_config(
@@ -103,7 +118,7 @@ class PretrainedEncoder(nn.Module):
         self.model.get_input_embeddings().requires_grad_(False)
         self.width: int = self.model.config.hidden_size
         self.first, self.separator, self.unknown = card["marks"]
-        self.tokenizer = bare_tokenizer(files[TOKENIZER].decode())
+        self.tokenizer = bare_tokenizer(self.texts[TOKENIZER])
         self.vocabulary = vocabulary
         self.register_buffer("vectors", torch.zeros(len(vocabulary), self.pieces.size(1)))
 
@@ -112,14 +127,19 @@ class PretrainedEncoder(nn.Module):
         table: Tensor = self.model.get_input_embeddings().weight
         return table
 
-    def begin(self, files: Mapping[str, bytes]) -> None:
-        self.model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+    def save_description(self, folder: Path) -> None:
+        """The config and the tokenizer. The weights are saved with the model that holds this."""
+        for name, text in self.texts.items():
+            (folder / name).write_text(text, "utf-8")
+
+    def load_pretrained_weights(self, folder: Path) -> None:
+        self.model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         self.vectors[:SPECIALS] = self.pieces[self.unknown]
         self.vectors[SEPARATOR] = self.pieces[self.separator]
-        self.vectors[SPECIALS:] = self.spell(self.vocabulary.words)
+        self.vectors[SPECIALS:] = self.embed(self.vocabulary.words)
 
-    def spell(self, words: Sequence[str]) -> Tensor:
-        """[words, width]."""
+    def embed(self, words: Sequence[str]) -> Tensor:
+        """The words' vectors: [words, width]."""
         bags = []
         for word in words:
             found = self.tokenizer.encode(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from raytst.networks.pretrained import fetch_encoder
+from raytst.networks.pretrained import check_encoder, fetch_encoder
 from raytst.stages.base import Cluster, DriverStage, Facts, Store
 from raytst.storage import Location, digest
 
@@ -17,12 +17,9 @@ class EncoderFiles(DriverStage):
         return f"encoder-{digest(self.name, self.positions)}"
 
     def check(self) -> None:
-        fetch_encoder(self.name, self.positions)
+        check_encoder(self.name, self.positions)
 
     def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
-        for name, data in fetch_encoder(self.name, self.positions).items():
-            (folder / name).write_bytes(data)
+        with folder.staged() as draft:
+            fetch_encoder(self.name, draft)
         return {}
-
-    def load(self, store: Store) -> dict[str, bytes]:
-        return {file.name: file.read_bytes() for file in store.files(self).children()}

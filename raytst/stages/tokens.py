@@ -1,6 +1,6 @@
 """A word vocabulary, and every row as its ids. Ray Data's tasks import this: it has no torch."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raytst.console import note
-from raytst.errors import UserError
+from raytst.corpus.splits import text_key
 from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Store
 from raytst.stages.shards import as_lists, only
 from raytst.storage import Location, digest
@@ -18,6 +18,7 @@ from raytst.text.sentences import pieces
 from raytst.text.tokens import STEMS, tokenize, words
 from raytst.text.vocabulary import SEPARATOR, SPECIALS, UNKNOWN, Vocabulary
 
+MIN_ROWS = 5
 _SEPARATOR = " "  # stands for SEPARATOR among words, none of which holds a space
 _WORDS = pa.schema(
     {
@@ -34,26 +35,26 @@ _WORDS = pa.schema(
 
 @dataclass(frozen=True)
 class Tokens(DriverStage):
+    """Models store the vocabulary, so it has only words that `min_rows` different rows have."""
+
     max_tokens: int
     min_count: int = 2
     max_words: int = 20_000
+    min_rows: int = MIN_ROWS
 
     @property
     def key(self) -> str:
-        return f"tokens-{digest(self.max_tokens, self.min_count, self.max_words)}"
+        """The default `min_rows` is left out, so that runs from before it keep their stage."""
+        rows = [self.min_rows] if self.min_rows != MIN_ROWS else []
+        return f"tokens-{digest(self.max_tokens, self.min_count, self.max_words, *rows)}"
 
     def vocabulary(self, store: Store) -> Vocabulary:
         return Vocabulary((store.files(self) / "vocabulary.json").read_json())
 
     def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
-        rows = cluster.read(store.files(ROWS)).map(_to_words, self.max_tokens).kept()
-        counts, tallies = _merge_counts(rows.map(_count_words).tables())
+        rows = cluster.read(store.files(ROWS)).map(_with_text_keys, self.max_tokens).kept()
+        counts, tallies = _merge_counts(rows.map(_count, self.min_rows).tables(), self.min_rows)
         known = Vocabulary.from_counts(counts, self.min_count, self.max_words).words
-        if len(known) < 2:
-            raise UserError(
-                f"almost no word occurs {self.min_count} times in the training rows. "
-                "Add rows, or use --set min_count=1."
-            )
         rows.map(_to_ids, known).write(folder)
         (folder / "vocabulary.json").write_json(known)
         note(
@@ -67,6 +68,17 @@ class Tokens(DriverStage):
                 "read. Raise max_tokens to read more."
             )
         return tallies | {"words": len(known)}
+
+
+def _with_text_keys(rows: pa.Table, max_tokens: int) -> pa.Table:
+    """Duplicate rows, the pieces of one row and the two sides of a pair all get the same key."""
+    sides = [rows[name].to_pylist() for name in ("text", "rewrite") if name in rows.column_names]
+    keys = pa.array(
+        (min(map(text_key, filter(None, each)), default=0) for each in zip(*sides, strict=True)),
+        pa.uint64(),
+    )
+    table = _to_words(rows, max_tokens)
+    return table.append_column("text_key", keys.take(pc.index_in(table["row"], rows["row"])))
 
 
 def _to_words(rows: pa.Table, max_tokens: int) -> pa.Table:
@@ -114,31 +126,38 @@ def _row_by_row(rows: pa.Table, max_tokens: int) -> pa.Table:
     return pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | found, _WORDS)
 
 
-def _count_words(table: pa.Table) -> pa.Table:
-    """Counts over the training rows. The tallies have keys with a space, which no word has."""
+def _count(table: pa.Table, min_rows: int) -> pa.Table:
+    """Each training word's count, and up to `min_rows` keys of the texts that have it.
+
+    Three tallies of rows come along as words that start with a space, which no real word does.
+    """
     train = only(table, "train")
-    counts = pc.value_counts(pc.list_flatten(train["words"]))
+    lists = train["words"].combine_chunks()
+    keys = train["text_key"].take(lists.value_parent_indices())
+    grouped = pa.table({"word": lists.flatten(), "key": keys}).group_by("word", use_threads=False)
+    found = grouped.aggregate([("key", "count"), ("key", "distinct")])
+    found = found.set_column(2, "key_distinct", pc.list_slice(found["key_distinct"], 0, min_rows))
     tallies = {
         " sentences": len(train),
         " long_rows": pc.sum(pc.equal(train["piece"], 1)).as_py() or 0,
         " long_contexts": pc.sum(train["long_context"]).as_py() or 0,
     }
-    return pa.table(
-        {
-            "word": [*counts.field("values").to_pylist(), *tallies],
-            "count": [*counts.field("counts").to_pylist(), *tallies.values()],
-        }
-    )
+    more = [{"word": name, "key_count": count} for name, count in tallies.items()]
+    return pa.concat_tables([found, pa.Table.from_pylist(more, found.schema)])
 
 
-def _merge_counts(tables: Iterable[pa.Table]) -> tuple[Counter[str], dict[str, int]]:
-    """The words' counts, and the tallies."""
-    counts: Counter[str] = Counter()
+def _merge_counts(tables: Iterable[pa.Table], min_rows: int) -> tuple[dict[str, int], Facts]:
+    """The counts of the words that enough different texts have, and the tallies."""
+    counts, keys = Counter[str](), defaultdict[str, set[int]](set)
     for table in tables:
-        for word, count in zip(table["word"].to_pylist(), table["count"].to_pylist(), strict=True):
+        columns = (table[name].to_pylist() for name in ("word", "key_count", "key_distinct"))
+        for word, count, some in zip(*columns, strict=True):
             counts[word] += count
+            if len(keys[word]) < min_rows:
+                keys[word].update(some or ())
     counts.pop(_SEPARATOR, None)
-    return counts, {key[1:]: counts.pop(key) for key in list(counts) if key.startswith(" ")}
+    tallies = {word[1:]: count for word, count in counts.items() if word.startswith(" ")}
+    return {word: n for word, n in counts.items() if len(keys[word]) >= min_rows}, tallies
 
 
 def _to_ids(table: pa.Table, vocabulary: list[str]) -> pa.Table:

@@ -39,6 +39,7 @@ class Examples:
     offsets: np.ndarray  # [rows]
     styles: np.ndarray  # [rows]
     style_mask: np.ndarray | None = None  # [tokens]
+    text_keys: np.ndarray | None = None  # [rows], equal for rows that come from the same text
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
@@ -53,6 +54,7 @@ class Examples:
             offsets=table["offset"].to_numpy(),
             styles=table["style"].to_numpy(),
             style_mask=flat("marks") if "marks" in table.column_names else None,
+            text_keys=table["text_key"].to_numpy() if "text_key" in table.column_names else None,
         )
 
     @classmethod

@@ -15,7 +15,7 @@ from raytst.methods.word.editor.scoring import Scorer
 from raytst.methods.word.editor.search import Search
 from raytst.model_folder import copy_model, save_model
 from raytst.networks.batch import Batch
-from raytst.networks.pretrained import fetch_encoder
+from raytst.networks.pretrained import check_encoder
 from raytst.rewriter import Rewriter
 from raytst.storage import Location
 from raytst.text.edits import Splice
@@ -50,7 +50,7 @@ def three_styles():
     model = METHODS["editor"](settings, vocabulary, list(TEMPLATES))
     for name, spec in model.helper_specs(settings).items():
         model.helpers[name] = train_classifier(spec, len(vocabulary), data, data)[0]
-    model.begin(data, {})
+    model.begin(data)
     Loop(model, data, 0, precision="float32").fit(model.phases(len(data)))
     return Rewriter(model)
 
@@ -73,7 +73,7 @@ def test_the_margin_follows_how_clear_real_text_is_unless_it_is_set():
     assert model.margins.tolist() == [2, 2]
     for name, spec in model.helper_specs(model.settings).items():
         model.helpers[name].load_state_dict(toys.helper(spec).state_dict())
-    model.begin(data, {})
+    model.begin(data)
     assert all(2 < margin <= 5 for margin in model.margins)
     assert toys.untrained("editor", margin=7).margins.tolist() == [7, 7]
 
@@ -110,7 +110,7 @@ def test_splicing_by_hand():
     assert lengths.tolist() == [4, 1, 3]
 
 
-def test_a_drafts_edits_become_splices_of_its_text():
+def test_the_edits_of_a_hypothesis_become_splices_of_its_text():
     source = Hypothesis(0, (1, 2, 3, 4, 5), (0, 1, 2, 3, 4), None, [])
     hypothesis = source.edited(1, 3, [7], 0, None).edited(4, 4, [8], 0, None)
     assert hypothesis.splices(1, 5, lambda ids: map(str, ids)) == [
@@ -188,14 +188,14 @@ def test_a_model_from_an_encoder_stands_alone_and_reads_unknown_words(encoder, t
 
 def test_an_encoder_that_will_not_do_is_refused_with_the_cure(encoder, tmp_path):
     with pytest.raises(raytst.UserError, match=r"cannot be loaded.*Name a BERT-like model"):
-        fetch_encoder(str(tmp_path), 100)
+        check_encoder(str(tmp_path), 100)
     with pytest.raises(raytst.UserError, match=r"reads 512 tokens.*Lower max_tokens"):
-        fetch_encoder(encoder, 1000)
+        check_encoder(encoder, 1000)
     other = shutil.copytree(encoder, tmp_path / "other")
     config = json.loads((other / "config.json").read_text())
     (other / "config.json").write_text(json.dumps(config | {"is_encoder_decoder": True}))
     with pytest.raises(raytst.UserError, match="is not a text encoder"):
-        fetch_encoder(str(other), 100)
+        check_encoder(str(other), 100)
 
 
 def test_there_is_no_paper_preset(command):

@@ -7,12 +7,16 @@ import torch
 import raytst
 from raytst.errors import UserError
 from raytst.methods import METHODS, settings_for
+from raytst.methods.generative import network
+from raytst.model_folder import load_model, save_model
 from raytst.rewriter import Rewriter
+from raytst.runs.folder import Run
+from raytst.storage import Location
 from raytst.training.loop import Loop
 from raytst.training.precision import choose_dtype
 from raytst.training.state import snapshot
 from raytst.training.step import Step
-from tests import toys
+from tests import toy_pairs, toys
 from tests.toys import WORD_METHODS
 
 NEGATIVE = [row.text for row in toys.TEST if row.style == "negative"]
@@ -53,11 +57,26 @@ def test_learns_the_toy_corpus(method, changes):
     assert np.mean(kept) > 0.65
 
 
-@pytest.mark.parametrize("method", WORD_METHODS)
-def test_output_is_the_same_alone_in_a_batch_and_after_loading(method, models):
-    together = Rewriter(toys.trained(method)).transfer(NEGATIVE, "positive")
-    loaded = raytst.load(models(method), device="cpu")
-    alone = [loaded.transfer([text], "positive")[0] for text in NEGATIVE]
+def generator_in_memory(run):
+    """As training leaves it. A loaded one has no network that could be saved again."""
+    stored = load_model(Location.of(run))[0]
+    model = stored.untrained(stored.settings, Run(Location.of(run)).store)[0]
+    model.network, model.targets = network.load(run / "model" / network.FOLDER), stored.targets
+    return model
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_output_is_the_same_alone_in_a_batch_and_after_loading(method, request, tmp_path):
+    if method in WORD_METHODS:
+        model, texts, to = toys.trained(method), NEGATIVE, "positive"
+    else:
+        model, to = generator_in_memory(request.getfixturevalue("generator")), "polite"
+        texts = [source for source, _ in toy_pairs.PAIRS[:40]]
+    together = Rewriter(model).transfer(texts, to)
+    save_model(model, {}, Location.of(tmp_path / "model"))
+    loaded = raytst.load(tmp_path / "model", device="cpu")
+    alone = [loaded.transfer([text], to)[0] for text in texts]
+    assert np.mean([bool(r.edits) for r in together]) > 0.8
     assert [r.edits for r in alone] == [r.edits for r in together]
     assert [r.score for r in alone] == pytest.approx([r.score for r in together], abs=2e-4)
 
@@ -77,9 +96,9 @@ def test_training_changes_every_trainable_tensor_and_no_frozen_one(form, dtype):
 
 def test_off_the_cpu_no_loss_reads_a_value_on_the_host(form):
     """Tensors on the meta device have no values, so whatever would wait for a GPU fails."""
-    if getattr(form, "critic", None) and form.name == "editor":
+    if getattr(form, "reranker", None):
         # transformers reads a mask on the host, once a pass, so it is given none.
-        form.critic.encoder.model.register_forward_pre_hook(
+        form.reranker.encoder.model.register_forward_pre_hook(
             lambda _, args, kwargs: (args, kwargs | {"attention_mask": None}), with_kwargs=True
         )
     batch = toys.masked_examples(form, toys.DEV).batch(np.arange(16))

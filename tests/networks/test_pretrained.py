@@ -1,11 +1,13 @@
 """Tiny Hugging Face models with random weights, stored as published ones are."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
 from raytst.errors import UserError
 from raytst.evaluation.pretrained import BertScore, PretrainedClassifier, PretrainedLanguageModel
-from raytst.networks.pretrained import PretrainedEncoder, fetch_encoder
+from raytst.networks.pretrained import PretrainedEncoder, check_encoder, fetch_encoder
 from raytst.text.vocabulary import Vocabulary
 
 transformers = pytest.importorskip("transformers")
@@ -41,14 +43,15 @@ def stored(folder, kind="bert", head="AutoModel", dtype=torch.float32):
 
 
 def encoded(name, words):
-    files = fetch_encoder(name, len(words) + 2)
+    check_encoder(name, len(words) + 2)
+    fetch_encoder(name, folder := Path(name) / "fetched")
     vocabulary = Vocabulary(WORDS)
-    encoder = PretrainedEncoder(files, vocabulary).eval()
-    encoder.begin(files)
+    encoder = PretrainedEncoder(folder, vocabulary).eval()
+    encoder.load_pretrained_weights(folder)
     return encoder(encoder.vectors[None, vocabulary.encode(words)], torch.tensor([len(words)]))
 
 
-def judged(name, texts, contexts):
+def classified(name, texts, contexts):
     return PretrainedClassifier(name, ["negative", "positive"], [])._logits(texts, contexts)
 
 
@@ -59,10 +62,10 @@ def bert_score(name):
 
 USES = {
     "encoder": ("bert", "AutoModel", lambda name: encoded(name, WORDS)),
-    "judge": (
+    "classifier": (
         "bert",
         "AutoModelForSequenceClassification",
-        lambda name: judged(name, ["cold soup"], [""]),
+        lambda name: classified(name, ["cold soup"], [""]),
     ),
     "language model": (
         "gpt2",
@@ -81,7 +84,7 @@ def test_a_model_stored_in_half_precision_runs_in_float32(use, dtype, tmp_path):
     torch.testing.assert_close(half, full, atol=1e-5, rtol=1e-5)
 
 
-def test_a_judge_reads_a_padded_pair_as_transformers_does(tmp_path):
+def test_a_classifier_reads_a_padded_pair_as_transformers_does(tmp_path):
     name = stored(tmp_path, head="AutoModelForSequenceClassification")
     contexts, texts = ["the soup was cold", "good"], ["cold soup", "soup"]
     inputs = transformers.AutoTokenizer.from_pretrained(name)(
@@ -89,16 +92,16 @@ def test_a_judge_reads_a_padded_pair_as_transformers_does(tmp_path):
     )
     assert inputs["token_type_ids"].any()
     expected = transformers.AutoModelForSequenceClassification.from_pretrained(name)(**inputs)
-    torch.testing.assert_close(judged(name, texts, contexts), expected.logits)
+    torch.testing.assert_close(classified(name, texts, contexts), expected.logits)
 
 
 @pytest.mark.parametrize(("kind", "limit"), [("bert", POSITIONS), ("roberta", POSITIONS - 2)])
-@pytest.mark.parametrize("use", ["encoder", "judge", "bertscore"])
+@pytest.mark.parametrize("use", ["encoder", "classifier", "bertscore"])
 def test_the_longest_text_is_read_and_a_longer_one_refused(use, kind, limit, tmp_path):
     name = stored(tmp_path, kind, USES[use][1])
     read = {
         "encoder": lambda words: encoded(name, words),
-        "judge": lambda words: judged(name, [" ".join(words)], [""]),
+        "classifier": lambda words: classified(name, [" ".join(words)], [""]),
         "bertscore": lambda words: bert_score(name)([" ".join(words)], [["good"]])["bertscore_p"],
     }[use]
     assert torch.as_tensor(read(["soup"] * (limit - 2))).isfinite().all()

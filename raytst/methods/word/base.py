@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,24 +16,24 @@ from torch import Tensor, nn
 from raytst.methods.base import WEIGHTS, Candidate, Method, RunKind, Segment
 from raytst.methods.word.masks import StyleMasks
 from raytst.methods.word.settings import WordSettings
-from raytst.methods.word.spelling import StyleWords
+from raytst.methods.word.spelling import STYLE_WORD_SCORE, StyleWords
 from raytst.networks.attribution import Attribution, attribute
 from raytst.networks.batch import Batch, by_length, pad
 from raytst.networks.classifier import Classifier, ClassifierSpec
-from raytst.networks.pretrained import ASSETS
 from raytst.stages.base import Store
 from raytst.stages.helpers import TrainedClassifier, examples_of
 from raytst.stages.stream import Stream
 from raytst.stages.tokens import Tokens
 from raytst.text.edits import Splice, apply_edits, apply_splices, render
 from raytst.text.tokens import NUMBER, words
-from raytst.text.vocabulary import SEPARATOR, UNKNOWN, Vocabulary
+from raytst.text.vocabulary import Vocabulary
 from raytst.training.examples import Examples, TrainingSet
 
 S = TypeVar("S", bound=WordSettings)
 
 VOCABULARY = "vocabulary.json"
-_ENOUGH_ROWS = 3000  # to learn a language from nothing, for more than the plainest swaps
+_ENOUGH_ROWS = 3000  # with fewer, a model without pretraining learns only the simplest swaps
+_CHECKED_WORDS = 4000  # a misspelt word is looked for among this many of the commonest
 
 
 class WordMethod(Method[S]):
@@ -43,16 +43,9 @@ class WordMethod(Method[S]):
     classifier, which is stored as `guide`, gives the style loss and each rewrite's score.
     """
 
-    is_greedy: ClassVar[bool] = False  # each further proposal costs it as much as the first
+    is_greedy: ClassVar[bool] = False  # if so, each further rewrite costs as much as the first
 
-    def __init__(
-        self,
-        settings: S,
-        vocabulary: Vocabulary,
-        styles: Sequence[str],
-        files: Mapping[str, bytes] = {},
-    ) -> None:
-        """`files` describe a pretrained encoder, for a method that has one."""
+    def __init__(self, settings: S, vocabulary: Vocabulary, styles: Sequence[str]) -> None:
         super().__init__(settings, styles)
         self.vocabulary = vocabulary
         self.helpers = nn.ModuleDict(
@@ -87,8 +80,8 @@ class WordMethod(Method[S]):
         """The settings that `style_mask` reads. Its results are cached by them."""
         return {}
 
-    def begin(self, examples: Examples, files: Mapping[str, bytes]) -> None:
-        """Take what is not trained, such as counts and pretrained weights, before training."""
+    def begin(self, examples: Examples) -> None:
+        """Before training, take from the examples what is counted and not learnt."""
 
     @abstractmethod
     def propose(
@@ -100,30 +93,20 @@ class WordMethod(Method[S]):
     def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         """The tokens that the method would hide, for showing to the user."""
 
-    def other_words(
-        self, rewrite: Callable[[Tensor], list[list[Splice]]], rows: int, count: int
-    ) -> list[list[list[Splice]]]:
-        """Proposals of a greedy `rewrite`: each may not use the rarest new word of any before it.
-
-        `rewrite` takes the words that are barred: [batch, words].
-        """
-        barred = torch.zeros(rows, len(self.vocabulary), dtype=torch.bool, device=self.device)
-        found: list[list[list[Splice]]] = [[] for _ in range(rows)]
-        for _ in range(count):
-            for row, splices in enumerate(rewrite(barred)):
-                if splices not in found[row]:
-                    found[row].append(splices)
-                new = self.vocabulary.encode(word for splice in splices for word in splice.words)
-                if new and count > 1:
-                    barred[row, max(new)] = True
-        return found
-
     def can_read(self, word: str) -> bool:
-        """A model has no grounds to change a word that it cannot read."""
+        """A word that the model cannot read stays as it is."""
         return word in self.vocabulary
 
     def attributions(self, batch: Batch) -> Tensor:
         return attribute(self.marker, batch, self.attribution(self.settings))
+
+    def old_style_words(self, batch: Batch) -> Tensor:
+        """The masked tokens that have another style than the target even alone: [batch, time]."""
+        masked = self.masked_tokens(self.attributions(batch), batch, ~batch.text)
+        alone = self.style_classifier.probabilities(batch.ids[masked][:, None].tolist())
+        score, style = alone.to(self.device).max(-1)
+        is_old = (score > STYLE_WORD_SCORE) & (style != batch.styles[masked.nonzero()[:, 0]])
+        return masked.index_put((masked,), is_old)
 
     def probabilities(self, batch: Batch) -> Tensor:
         return self.style_classifier(batch.ids, batch.lengths).logits.softmax(-1)
@@ -148,7 +131,9 @@ class WordMethod(Method[S]):
 
     @classmethod
     def stages(cls, settings: S, run: RunKind = RunKind()) -> dict[str, Any]:
-        tokens = Tokens(settings.max_tokens, settings.min_count, settings.max_words)
+        tokens = Tokens(
+            settings.max_tokens, settings.min_count, settings.max_words, settings.min_rows
+        )
         helpers = {n: TrainedClassifier(tokens, s) for n, s in cls.helper_specs(settings).items()}
         rule, inputs = partial(cls.style_mask, settings), cls.style_mask_settings(settings)
         masks = StyleMasks(helpers["marker"], cls.attribution(settings), rule, (cls.name, inputs))
@@ -156,17 +141,16 @@ class WordMethod(Method[S]):
 
     @classmethod
     def enough_rows(cls, settings: S) -> int:
-        return 0 if getattr(settings, "encoder", None) else _ENOUGH_ROWS
+        return _ENOUGH_ROWS
 
     @classmethod
     def untrained(cls, settings: S, store: Store) -> tuple[Self, TrainingSet]:
         stages = cls.stages(settings)
-        files = stages["encoder"].load(store) if "encoder" in stages else {}
-        model = cls(settings, stages["tokens"].vocabulary(store), store.styles, files)
+        model = cls(settings, stages["tokens"].vocabulary(store), store.styles)
         for name, helper in model.helpers.items():
             helper.load_state_dict(stages[name].load(store).state_dict())
         examples = examples_of(store, stages["masks"], "train")
-        model.begin(examples, files)
+        model.begin(examples)
         stream = Stream(store.files(stages["masks"]))
         return model, examples if stream.fits else stream
 
@@ -176,18 +160,21 @@ class WordMethod(Method[S]):
 
     @classmethod
     def load(cls, settings: S, styles: Sequence[str], folder: Path) -> Self:
-        vocabulary = Vocabulary(json.loads((folder / VOCABULARY).read_bytes()))
-        files = {name: (folder / name).read_bytes() for name in ASSETS if (folder / name).exists()}
-        model = cls(settings, vocabulary, styles, files)
-        model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        model = cls(settings, Vocabulary(json.loads((folder / VOCABULARY).read_bytes())), styles)
+        model.load_weights(folder)
         return model
+
+    def load_weights(self, folder: Path) -> None:
+        self.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
 
     # From text to ids, and from splices back to text.
 
     def generate(self, segments: Sequence[Segment]) -> list[list[Candidate]]:
         segments = [self._with_unread_locked(segment) for segment in segments]
         found: list[list[Candidate]] = [[] for _ in segments]
-        if not (rows := [row for row, s in enumerate(segments) if len(s.locked) < len(s.tokens)]):
+        blocked = self._with_style_kept(segments) if self.settings.respects_kept_style else set()
+        rows = [row for row, s in enumerate(segments) if len(s.locked) < len(s.tokens)]
+        if not (rows := [row for row in rows if row not in blocked]):
             return found
         editable = [
             replace(segment, count=1) if self.is_greedy and not segment.varied else segment
@@ -224,12 +211,25 @@ class WordMethod(Method[S]):
     def batch_of(
         self, texts: Sequence[list[str]], contexts: Sequence[str], targets: Sequence[int] | None
     ) -> Batch:
-        encode, most = self.vocabulary.encode, self.settings.max_tokens
-        ids = {context: encode(words(context)[-most:]) for context in set(contexts)}
-        prefixes = [[*ids[context], SEPARATOR] if ids[context] else [] for context in contexts]
-        rows = [p + (encode(text) or [UNKNOWN]) for p, text in zip(prefixes, texts, strict=True)]
-        batch = Batch.of(rows, targets, [len(prefix) for prefix in prefixes])
+        encode, most = self.vocabulary.encode_row, self.settings.max_tokens
+        ends = {context: words(context)[-most:] for context in set(contexts)}
+        rows = [encode(text, ends[context]) for text, context in zip(texts, contexts, strict=True)]
+        batch = Batch.of([ids for ids, _ in rows], targets, [offset for _, offset in rows])
         return replace(batch, words=texts).to(self.device)
+
+    def _with_style_kept(self, segments: Sequence[Segment]) -> set[int]:
+        """The rows whose old style lies in a word that must be kept.
+
+        A rewrite could only put a word of the target style beside it, as in "awful great", which
+        fools the classifiers and no reader.
+        """
+        kept = [[not t.fixed and t.word in self.vocabulary for t in s.locked] for s in segments]
+        if not (rows := [row for row, flags in enumerate(kept) if any(flags)]):
+            return set()
+        batch, locked = self._inputs([segments[row] for row in rows])
+        writable = torch.tensor(self.vocabulary.writable, device=self.device)[batch.ids]
+        blocked = (self.old_style_words(batch) & locked & writable & batch.text).any(1)
+        return {row for row, flag in zip(rows, blocked.tolist(), strict=True) if flag}
 
     def _with_unread_locked(self, segment: Segment) -> Segment:
         unread = (token for token in segment.tokens if not self.can_read(token.word))
@@ -249,8 +249,8 @@ class WordMethod(Method[S]):
         """`texts` are the segments' words, or their rewrites'."""
         result = self._probabilities_of(texts, [segment.context for segment in segments])
         for row, (segment, text) in enumerate(zip(segments, texts, strict=True)):
-            # An unread word that stands for another style's, as "terrrible" does, outvotes the
-            # classifier by two to one. "aw3ful" is read as a number, so those are looked up too.
+            # A misspelt word of another style, such as "terrrible", counts twice as much as the
+            # classifier. "aw3ful" is tokenised as a number, so numbers are looked up too.
             unread = [word for word in text if not self.can_read(word)]
             unread += [
                 segment.text[t.start : t.end].lower() for t in segment.tokens if t.word == NUMBER
@@ -271,10 +271,37 @@ class WordMethod(Method[S]):
 
     @cached_property
     def _style_words(self) -> StyleWords:
-        common = self.vocabulary.words[: self.settings.checked_words]
+        common = self.vocabulary.words[:_CHECKED_WORDS]
         alone = self.style_classifier.probabilities([[i] for i in self.vocabulary.encode(common)])
         probabilities = dict(zip(common, alone.numpy(), strict=True))
-        return StyleWords(probabilities, self.settings.style_word_score)
+        return StyleWords(probabilities)
+
+
+class GreedyMethod(WordMethod[S]):
+    """A word method that makes one rewrite at a time."""
+
+    is_greedy = True
+
+    @abstractmethod
+    def rewrite(
+        self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
+    ) -> list[list[Splice]]:
+        """Each row's rewrite, without the words that `barred` [batch, words] marks."""
+
+    def propose(
+        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
+    ) -> list[list[list[Splice]]]:
+        """Each further rewrite may not use the rarest new word of any before it."""
+        barred = torch.zeros(len(batch), len(self.vocabulary), dtype=torch.bool, device=self.device)
+        found: list[list[list[Splice]]] = [[] for _ in range(len(batch))]
+        for _ in range(count):
+            for row, splices in enumerate(self.rewrite(batch, locked, strength, barred)):
+                if splices not in found[row]:
+                    found[row].append(splices)
+                new = self.vocabulary.encode(word for splice in splices for word in splice.words)
+                if new and count > 1:
+                    barred[row, max(new)] = True
+        return found
 
 
 def _words(segment: Segment) -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from raytst.console import note
+from raytst.errors import UserError
 from raytst.networks.attribution import Attribution, attribute
 from raytst.networks.batch import Batch
 from raytst.networks.products import for_inference
@@ -28,7 +29,7 @@ class StyleMasks(DriverStage):
     marker: TrainedClassifier
     attribution: Attribution
     rule: Callable[[Tensor, Tensor], Tensor]  # from attributions, and where the text is, to masks
-    rule_inputs: tuple[object, ...]  # all that tells this rule from another
+    rule_inputs: tuple[object, ...]  # the settings that the rule reads, for the stage's key
     split: str = "train"
 
     @property
@@ -44,11 +45,17 @@ class StyleMasks(DriverStage):
         return [self.marker]
 
     def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
+        if len(self.marker.tokens.vocabulary(store).words) < 2:
+            raise UserError(
+                f"almost no word occurs in {self.marker.tokens.min_rows} different training rows. "
+                "Add rows, or use --set min_rows=1 --set min_count=1, with which the model lists "
+                "every word of the corpus."
+            )
         if earlier := store.files_of_any(self._attributions_key):  # only λ_ε or τ is new
             files = shards.shards_of(earlier)
             if len(files) * shards.SHARD_ROWS > shards.MOST_ROWS:
                 cluster.read(earlier).map(self._masked_again).write(folder)
-            else:  # done here before a task has started
+            else:  # this takes less time than starting a task
                 for file in files:
                     table = self._masked_again(shards.read_shard(file))
                     shards.write_shard(table, folder / file.name)

@@ -16,7 +16,7 @@ _FOLDS = 40  # rows of the grid in `_top`, at most
 
 
 class Gaps(NamedTuple):
-    """Stretches `[start:end]` of a batch's rows: [gaps] each."""
+    """Spans `[start:end]` of a batch's rows: [gaps] each."""
 
     row: Tensor
     start: Tensor
@@ -35,20 +35,20 @@ def best_fills(
 ) -> Fills:
     """For each gap the empty fill, `beams[0]` of one word, `beams[1]` of two, and so on.
 
-    `bias` [gaps, words] steers the choice of words, and is no part of their probability.
+    `bias` [gaps, words] affects which words are chosen, but not their reported probability.
     """
     size, span = len(gaps.row), len(beams)
     gap = torch.arange(size, device=styles.device)
     left, right = sides.left[gaps.row, gaps.start], sides.right[gaps.row, gaps.end]
     styles = styles[gaps.row]
     words, total = gap.new_zeros(size, 0), bias.new_zeros(size)
-    steered, found = total, []
+    biased, found = total, []
     for count, width in enumerate([*beams, 0]):
         hidden = infiller.hidden(left, right[gap], styles[gap]).unflatten(0, (size, -1))
         at_once = size if bias.is_cuda else max(1, _ROWS // hidden.size(1))
-        parts = (each.split(at_once) for each in (hidden, steered.view(size, -1), bias))
+        parts = (each.split(at_once) for each in (hidden, biased.view(size, -1), bias))
         steps = [_step(infiller, width, *part) for part in zip(*parts, strict=True)]
-        ended, choice, chosen, steered = map(torch.cat, zip(*steps, strict=True))
+        ended, choice, chosen, biased = map(torch.cat, zip(*steps, strict=True))
         padded = pad(words, (0, span - count))
         found.append(Fills(gap, padded, torch.full_like(gap, count), total + ended.flatten()))
         if count == span:
@@ -56,26 +56,26 @@ def best_fills(
         first = torch.arange(size, device=gap.device)[:, None] * hidden.size(1)
         parent, word = (first + choice // bias.size(1)).flatten(), (choice % bias.size(1)).flatten()
         gap, total = gap[parent], total[parent] + chosen.flatten()
-        total = total.masked_fill(steered.flatten() == -torch.inf, -torch.inf)
+        total = total.masked_fill(biased.flatten() == -torch.inf, -torch.inf)
         words = torch.cat([words[parent], word[:, None]], 1)
         left = infiller.advance(left[parent], word, styles[gap])
     return Fills(*map(torch.cat, zip(*found, strict=True)))
 
 
 def _step(
-    infiller: Infiller, width: int, hidden: Tensor, steered: Tensor, bias: Tensor
+    infiller: Infiller, width: int, hidden: Tensor, biased: Tensor, bias: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each beam's log-probability of ending, and each gap's best `width` ways to go on.
+    """Each beam's log-probability of ending, and each gap's best `width` next words.
 
-    A way is its index among the gap's [beams * words], its log-probability, and its steered total.
+    Each has an index into the gap's [beams * words], a log-probability, and a biased total.
     """
     log_probabilities = infiller.output(hidden).float().log_softmax(-1)  # [gaps, beams, words]
     ended = log_probabilities[..., END].clone()
     if not width:
         return ended, ended, ended, ended
-    options = (log_probabilities + bias[:, None]).add_(steered[..., None]).flatten(1)
-    steered, choice = _top(options, min(width, bias.size(1)))
-    return ended, choice, log_probabilities.flatten(1).gather(1, choice), steered
+    options = (log_probabilities + bias[:, None]).add_(biased[..., None]).flatten(1)
+    biased, choice = _top(options, min(width, bias.size(1)))
+    return ended, choice, log_probabilities.flatten(1).gather(1, choice), biased
 
 
 def _top(values: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -14,13 +14,14 @@ from torch.nn.functional import pad
 
 from raytst.methods.word.editor.settings import EditorSettings
 from raytst.networks.batch import Batch, within
+from raytst.networks.decoding import shifted
 from raytst.networks.layers import dropout, reversed_rows, states_of
 from raytst.networks.products import linear
 from raytst.networks.words import token_losses
 from raytst.text.vocabulary import BEGIN, END, UNKNOWN
 from raytst.training.phase import Loss
 
-_GO_ON = 0.6  # in training, the chance that a gap holds one more word
+_ONE_MORE = 0.6  # in training, the chance that a gap holds one more word
 _AS_GAP = 0.6  # share of the boundaries that train filling, and not the language model
 
 
@@ -55,7 +56,7 @@ class Infiller(nn.Module):
         return states_of(self.from_left, self.embed(pad(ids, (1, 0), value=BEGIN), styles))
 
     def sides(self, ids: Tensor, lengths: Tensor, styles: Tensor) -> Sides:
-        ended = reversed_rows(self.embed(_ended(ids, lengths), styles), lengths + 1)
+        ended = reversed_rows(self.embed(shifted(ids, lengths)[1], styles), lengths + 1)
         right = reversed_rows(states_of(self.from_right, ended), lengths + 1)
         return Sides(self.left(ids, styles), self.mix_right(self._drop(right)))
 
@@ -90,13 +91,13 @@ class Infiller(nn.Module):
         """Each boundary is taken as the middle of a sentence, or of a gap that ends further on."""
         left, right = self.sides(batch.ids, batch.lengths, batch.styles)
         places = torch.arange(left.size(1), device=left.device).expand(len(batch), -1)
-        more = torch.empty_like(places).geometric_(1 - _GO_ON) - 1
+        more = torch.empty_like(places).geometric_(1 - _ONE_MORE) - 1
         as_gap = (places + more <= batch.lengths[:, None]) & (
             torch.rand_like(places.float()) < _AS_GAP
         )
         far = (places + more).clamp(max=left.size(1) - 1)
         right = right.gather(1, far[..., None].expand_as(right)) * as_gap[..., None]
-        wanted = self.classes(_ended(batch.ids, batch.lengths)).masked_fill(
+        wanted = self.classes(shifted(batch.ids, batch.lengths)[1]).masked_fill(
             as_gap & (more == 0), END
         )
         counted = (places <= batch.lengths[:, None]) & (places >= batch.offsets[:, None])
@@ -108,10 +109,6 @@ class Infiller(nn.Module):
 
     def _drop(self, values: Tensor) -> Tensor:
         return dropout(values, self.dropout, self.training)
-
-
-def _ended(ids: Tensor, lengths: Tensor) -> Tensor:
-    return pad(ids, (0, 1)).scatter(1, lengths[:, None], END)
 
 
 def spliced(

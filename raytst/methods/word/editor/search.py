@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 
 from raytst.methods.word.editor.hypothesis import Hypothesis
-from raytst.methods.word.editor.proposals import Proposer
+from raytst.methods.word.editor.proposals import EditProposer
 from raytst.methods.word.editor.scoring import Scorer, Scores
 from raytst.networks.batch import Batch, by_length
 from raytst.text.vocabulary import END
 
 # Tokens in a batch. Those with logits are small, to stay in a CPU's cache.
 _PROPOSING, _READING, _SCORING, _GPU_FACTOR = 256, 768, 4096, 32
+_RERANKED = 4  # hypotheses of a sentence that the reranker reads in a round, at a breadth of 1
+_REMOVABLE_LOSS = 0.8  # the share of a style loss that further edits are expected to remove
+_NEXT_COST = 0.6  # times `edit_cost`: what one more edit is expected to cost
 
 
 class Search:
@@ -23,7 +26,10 @@ class Search:
         self, scorer: Scorer, batch: Batch, locked: Tensor, style_weights: Tensor, breadth: float
     ) -> None:
         self.scorer, self.settings, self.breadth = scorer, scorer.model.settings, breadth
-        self.proposer, self.device = Proposer(scorer, locked.tolist(), breadth), batch.ids.device
+        self.proposer, self.device = (
+            EditProposer(scorer, locked.tolist(), breadth),
+            batch.ids.device,
+        )
         self.offsets, self.targets = batch.offsets.tolist(), batch.styles.tolist()
         self.factor = _GPU_FACTOR if self.device.type == "cuda" else 1
         self.style_weights = style_weights.tolist()
@@ -35,7 +41,7 @@ class Search:
         ]
         self.seen = [{source.ids} for source in self.sources]
         self.scored: list[list[Hypothesis]] = [[] for _ in self.sources]
-        self.unread: list[list[Hypothesis]] = [[] for _ in self.sources]  # by the critic
+        self.not_reranked: list[list[Hypothesis]] = [[] for _ in self.sources]
 
     def run(self) -> list[list[Hypothesis]]:
         """Each sentence's hypotheses, best first. The source itself is not among them."""
@@ -48,8 +54,8 @@ class Search:
             if not (frontier := [each for row in rows for each in self._worth_editing(row)]):
                 break
         return [
-            [*self._ranked(scored), *self._ranked(unread)]
-            for scored, unread in zip(self.scored, self.unread, strict=True)
+            [*self._ranked(scored), *self._ranked(rest)]
+            for scored, rest in zip(self.scored, self.not_reranked, strict=True)
         ]
 
     def score(self, hypothesis: Hypothesis) -> float:
@@ -60,19 +66,18 @@ class Search:
         return sorted(hypotheses, key=self.score, reverse=True)
 
     def _worth_editing(self, row: int) -> list[Hypothesis]:
-        """Of those that more edits could make the best, the ones to edit next.
+        """The hypotheses to edit next, among those that more edits could make the best.
 
-        They are ranked halfway between score and prospect, as a prospect alone would favour
-        those that have done nothing yet.
+        They are ranked halfway between their score and their optimistic score. The optimistic
+        one alone would favour those that have changed nothing yet.
         """
-        settings = self.settings
 
-        def prospect(each: Hypothesis) -> float:
-            return self.score(each) + settings.hope * self.style_weights[row] * each.style_loss
+        def optimistic(each: Hypothesis) -> float:
+            return self.score(each) + _REMOVABLE_LOSS * self.style_weights[row] * each.style_loss
 
-        bar = max(map(self.score, self.scored[row])) + settings.least_next_cost * settings.edit_cost
-        open_ = [each for each in self.scored[row] if not each.expanded and prospect(each) > bar]
-        open_.sort(key=lambda each: self.score(each) + prospect(each), reverse=True)
+        bar = max(map(self.score, self.scored[row])) + _NEXT_COST * self.settings.edit_cost
+        open_ = [each for each in self.scored[row] if not each.expanded and optimistic(each) > bar]
+        open_.sort(key=lambda each: self.score(each) + optimistic(each), reverse=True)
         return open_[: max(1, round(self.breadth**0.5))]
 
     def _expand(self, hypotheses: list[Hypothesis]) -> Iterator[Hypothesis]:
@@ -86,17 +91,17 @@ class Search:
                     yield edited
 
     def _score(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
-        """Returns those that are scored in full: a critic reads only each sentence's best few."""
+        """Returns those that are scored in full: a reranker reads only each sentence's best few."""
         self._add_fluency(hypotheses)
         self._add(hypotheses, self.scorer.by_small_networks)
-        if not self.scorer.model.critic:
+        if not self.scorer.model.reranker:
             return hypotheses
-        room = [max(1, round(self.settings.finalists * self.breadth))] * len(self.sources)
+        room = [max(1, round(_RERANKED * self.breadth))] * len(self.sources)
         finalists: list[Hypothesis] = []
         for each in self._ranked(hypotheses):
             room[each.row] -= 1
-            (finalists if room[each.row] >= 0 else self.unread[each.row]).append(each)
-        self._add(finalists, self.scorer.by_critic)
+            (finalists if room[each.row] >= 0 else self.not_reranked[each.row]).append(each)
+        self._add(finalists, self.scorer.by_reranker)
         return finalists
 
     def _add_fluency(self, hypotheses: list[Hypothesis]) -> None:

@@ -1,8 +1,7 @@
 """RACoLN's four losses, and rewriting with its decoder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch.nn.functional import cross_entropy, embedding
 
 from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
-from raytst.methods.word.base import WordMethod
+from raytst.methods.word.base import GreedyMethod
 from raytst.methods.word.racoln.model import (
     Decoder,
     Encoder,
@@ -35,11 +34,14 @@ from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 _EXTRA_STEPS = 2  # how far past its source's length a transfer may run in training
 _RANDOM_NOISE = 0.08  # with `noise`, the probability that any word is hidden
 _STYLE_WORD = 0.5  # a word with this much attention is hidden as often as `noise` says
+_SHOWN_ATTENTION = 0.25  # `mask` shows the tokens that are shrunk by more than this
+# Above the default strength, words with more than `_HIDE_START * _HIDE_DECAY ** excess` of the
+# highest attention are hidden. Without `noise`, attention is scaled by `_STRENGTH_RANGE ** excess`.
+_HIDE_START, _HIDE_DECAY, _STRENGTH_RANGE = 1.45, 0.012, 16.0
 
 
-class Racoln(WordMethod[RacolnSettings]):
+class Racoln(GreedyMethod[RacolnSettings]):
     name = "racoln"
-    is_greedy = True
     settings_type = RacolnSettings
     paper = PAPER
     search_space = {
@@ -51,11 +53,7 @@ class Racoln(WordMethod[RacolnSettings]):
     }
 
     def __init__(
-        self,
-        settings: RacolnSettings,
-        vocabulary: Vocabulary,
-        styles: Sequence[str],
-        files: Mapping[str, bytes] = {},
+        self, settings: RacolnSettings, vocabulary: Vocabulary, styles: Sequence[str]
     ) -> None:
         super().__init__(settings, vocabulary, styles)
         self.dropout = 0.0
@@ -125,9 +123,14 @@ class Racoln(WordMethod[RacolnSettings]):
         assert batch.style_mask is not None
         return self.encode(self.embedding(batch.ids), batch.style_mask, batch.ids, batch.lengths)
 
-    def predict(self, source: Source, styles: Tensor, written: Tensor) -> Prediction:
-        """What the decoder expects after each of `written`."""
-        embedded = dropout(self.embedding(written), self.dropout, self.training)
+    def predict(
+        self, source: Source, styles: Tensor, written: Tensor, kept: Tensor | None = None
+    ) -> Prediction:
+        """What the decoder expects after each of `written`. `kept` is a given dropout mask."""
+        embedded = self.embedding(written)
+        embedded = (
+            dropout(embedded, self.dropout, self.training) if kept is None else embedded * kept
+        )
         style = self.stylizer(source.content, styles)
         prediction: Prediction = self.decoder(embedded, source, style, self.embedding.weight)[0]
         return prediction
@@ -174,10 +177,7 @@ class Racoln(WordMethod[RacolnSettings]):
             lengths = (written[:, 1:] != END).cumprod(1).sum(1).maximum(batch.offsets + 1)
             lengths = lengths.minimum(batch.lengths + _EXTRA_STEPS)
         torch.clear_autocast_cache()  # older torch cached those weights without their gradients
-        embedded = self.embedding(written[:, :-1]) * kept
-        style = self.stylizer(source.content, targets)
-        prediction, _ = self.decoder(embedded, source, style, self.embedding.weight)
-        return prediction, written[:, 1:], lengths
+        return self.predict(source, targets, written[:, :-1], kept), written[:, 1:], lengths
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """Transfer each sentence x to another style, and encode the result again (eq. 13-17)."""
@@ -234,12 +234,7 @@ class Racoln(WordMethod[RacolnSettings]):
 
     def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         attention = tempered(attributions, batch.text, self.settings.tau)
-        return (attention > self.settings.shown_attention) & ~locked
-
-    def propose(
-        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
-    ) -> list[list[list[Splice]]]:
-        return self.other_words(partial(self.rewrite, batch, locked, strength), len(batch), count)
+        return (attention > _SHOWN_ATTENTION) & ~locked
 
     def rewrite(
         self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
@@ -252,11 +247,11 @@ class Racoln(WordMethod[RacolnSettings]):
         attention = tempered(self.attributions(batch), batch.text, settings.tau) * ~locked
         excess = (strength - DEFAULT_STRENGTH)[:, None]
         if settings.noise:  # then it has learnt to fill masks
-            share = settings.hide_start * settings.hide_decay**excess
+            share = _HIDE_START * _HIDE_DECAY**excess
             hidden = (attention > share * attention.amax(1, keepdim=True)) & (excess > 0)
             ids = ids.masked_fill(hidden, MASK)
         else:
-            attention = (attention * settings.strength_range ** excess.clamp(min=0)).clamp(max=1)
+            attention = (attention * _STRENGTH_RANGE ** excess.clamp(min=0)).clamp(max=1)
         attention = attention * (strength / DEFAULT_STRENGTH).clamp(max=1)[:, None]
         # The pointer gets the real ids, so the decoder can still copy a word that was hidden.
         source = self.encode(self.embedding(ids), attention, batch.ids, batch.lengths)

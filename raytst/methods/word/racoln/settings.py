@@ -8,6 +8,11 @@ from raytst.methods.word.settings import WordSettings
 
 
 class RacolnSettings(WordSettings):
+    former_names = {
+        **WordSettings.former_names,
+        **dict.fromkeys(["shown_attention", "hide_start", "hide_decay", "strength_range"]),
+    }
+
     lambda_self: float = Field(1.0, ge=0, description="λ1: weight of self reconstruction")
     lambda_cycle: float = Field(0.5, ge=0, description="λ2: weight of cycle reconstruction")
     lambda_content: float = Field(1.0, ge=0, description="λ3: weight of the content loss")
@@ -31,13 +36,6 @@ class RacolnSettings(WordSettings):
     warmup_epochs: float | None = Field(None, ge=0, description="Epochs of L_self alone")
     transfer_rate: float = Field(7e-4, gt=0, description="Peak learning rate after the warm-up")
     clip: float = Field(1.0, gt=0, description="Limit on the gradient's norm")
-
-    shown_attention: float = 0.25  # `mask` shows the tokens that are shrunk by more than this
-    # Above the default strength, words with more than `hide_start * hide_decay ** excess` of the
-    # most attention are hidden. Without `noise`, attention is scaled by `strength_range ** excess`.
-    hide_start: float = 1.45  # over 1, so that none is hidden below a strength of 0.58
-    hide_decay: float = 0.012
-    strength_range: float = 16
 
     def dropout_for(self, warmup_epochs: float) -> float:
         """Short runs do not overfit, so they get none."""

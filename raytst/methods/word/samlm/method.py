@@ -1,6 +1,6 @@
 """SA-MLM's training phases, and rewriting by masking and filling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, linear
 
 from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
-from raytst.methods.word.base import WordMethod
+from raytst.methods.word.base import GreedyMethod
 from raytst.methods.word.samlm.masking import style_mask
 from raytst.methods.word.samlm.model import Block, StyleAwareEncoder
 from raytst.methods.word.samlm.settings import PAPER, SamlmSettings
@@ -24,23 +24,19 @@ from raytst.text.edits import Splice
 from raytst.text.vocabulary import MASK, Vocabulary
 from raytst.training.phase import Loss, Phase, scaled_batch_size, scaled_epochs
 
+_STRENGTH_RANGE = 9.0  # the factor on the baseline of eq. 1 between strengths 1 and 0
 _NEVER = -1e4  # a logit that is finite in float16 too
 
 
-class Samlm(WordMethod[SamlmSettings]):
+class Samlm(GreedyMethod[SamlmSettings]):
     name = "samlm"
-    is_greedy = True
     settings_type = SamlmSettings
     paper = PAPER
     search_space = {"lambda_eps": Range(0.0, 5.0)}
     banned: Tensor  # [words], added to the logits of what may not be written
 
     def __init__(
-        self,
-        settings: SamlmSettings,
-        vocabulary: Vocabulary,
-        styles: Sequence[str],
-        files: Mapping[str, bytes] = {},
+        self, settings: SamlmSettings, vocabulary: Vocabulary, styles: Sequence[str]
     ) -> None:
         super().__init__(settings, vocabulary, styles)
         if settings.variant == "encoder":
@@ -177,16 +173,11 @@ class Samlm(WordMethod[SamlmSettings]):
     def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         return style_mask(attributions, batch.text, batch.text & ~locked, self.settings.lambda_eps)
 
-    def propose(
-        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
-    ) -> list[list[list[Splice]]]:
-        return self.other_words(partial(self.rewrite, batch, locked, strength), len(batch), count)
-
     def rewrite(
         self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
     ) -> list[list[Splice]]:
         """Mask the surplus, and fill it in the target style. Strength moves the baseline."""
-        scale = self.settings.strength_range ** (DEFAULT_STRENGTH - strength)
+        scale = _STRENGTH_RANGE ** (DEFAULT_STRENGTH - strength)
         lambda_eps = (1 + self.settings.lambda_eps) * scale - 1
         masked = style_mask(self.attributions(batch), batch.text, batch.text & ~locked, lambda_eps)
         ids = batch.ids.masked_fill(masked, MASK)

@@ -9,6 +9,8 @@ from raytst.networks.attribution import Attribution
 
 
 class SamlmSettings(WordSettings):
+    former_names = {**WordSettings.former_names, "strength_range": None}
+
     # Far above the paper's 0.15, as dev sweeps chose: see docs/results.md.
     lambda_eps: float = Field(3.0, ge=0, description="λ_ε: higher masks fewer tokens")
     lambda_con: float = Field(10, ge=0, description="λ_con: weight of the conicity loss")
@@ -35,8 +37,6 @@ class SamlmSettings(WordSettings):
     finetune_rate: float = Field(1.5e-4, gt=0, description="Its learning rate")
     finetune_clip: float = Field(1.0, gt=0, description="Its limit on the gradient's norm")
     fill_rounds: int = Field(3, ge=1, description="Passes in which masks are filled, surest first")
-
-    strength_range: float = 9  # factor on the baseline of eq. 1 between strengths 1 and 0
 
     def dropout_for(self, epochs: float) -> float:
         """Short runs do not overfit, so they get none."""

@@ -29,8 +29,8 @@ class Generators(nn.Module):
 
     def loss(self, masked: Tensor, batch: Batch) -> Loss:
         totals = []
-        for member, own in self._shares(batch):
-            # A GPU reads every row and counts only its own, for the reason that `Places` gives.
+        for member, own in self._members_with_rows(batch):
+            # A GPU reads every row and counts only its own: choosing rows would wait for the host.
             rows = own.nonzero()[:, 0] if own.is_cpu else torch.arange(len(own), device=own.device)
             if not len(rows):
                 continue
@@ -44,7 +44,7 @@ class Generators(nn.Module):
 
     def rewrite(self, masked: Tensor, batch: Batch, locked: Tensor) -> list[list[Splice]]:
         found: dict[int, list[Splice]] = {}
-        for member, own in self._shares(batch):
+        for member, own in self._members_with_rows(batch):
             if not len(rows := own.nonzero()[:, 0]):
                 continue
             splices = self._generate(member, masked[rows], batch[rows], locked[rows])
@@ -64,6 +64,6 @@ class Generators(nn.Module):
 
         return decode(step, batch, locked, self.vocabulary)
 
-    def _shares(self, batch: Batch) -> Iterator[tuple[Generator, Tensor]]:
+    def _members_with_rows(self, batch: Batch) -> Iterator[tuple[Generator, Tensor]]:
         for index, member in enumerate(self.members):
             yield cast(Generator, member), batch.styles % len(self.members) == index

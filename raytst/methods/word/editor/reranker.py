@@ -1,6 +1,6 @@
-"""A pretrained encoder that judges a sentence's style, where it lies, and what reads oddly."""
+"""A pretrained encoder that scores the best candidates: their style, and the errors in them."""
 
-from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -14,53 +14,53 @@ from raytst.networks.pretrained import PretrainedEncoder
 from raytst.text.vocabulary import Vocabulary
 from raytst.training.phase import Loss
 
-_CORRUPTED = 0.4  # share of the training rows that get a careless edit
+_CORRUPTED = 0.4  # share of the training rows that get a random edit
 _DELETIONS, _INSERTIONS = 0.3, 0.2  # shares of those edits; the rest replace
 _TWO_WORDS = 0.3  # chance that a deletion or a replacement takes two words
-_LOSS_WEIGHTS = {"attention": 0.2, "oddness": 0.3}
+_ATTENTION_WEIGHT, _ERROR_WEIGHT = 0.2, 0.3  # of those losses
 # These two are parts of the network, which stored weights rely on.
-_ODDNESS_PRIOR = -3  # log-odds
+_ERROR_PRIOR = -3  # log-odds
 _HEAD_SPEED = 4.0  # the heads start from nothing, so they learn faster than the encoder
 
 
-class CriticOutput(NamedTuple):
+class RerankerOutput(NamedTuple):
     logits: Tensor  # [batch, styles]
     energies: Tensor  # [batch, time], the attention before its softmax
-    oddness: Tensor  # [batch, time + 1], the log-odds that a word is, or follows, an edit
+    errors: Tensor  # [batch, time + 1], the log-odds that a word is, or follows, a bad edit
 
 
-class Critic(nn.Module):
-    def __init__(self, files: Mapping[str, bytes], vocabulary: Vocabulary, styles: int) -> None:
+class Reranker(nn.Module):
+    def __init__(self, folder: Path, vocabulary: Vocabulary, styles: int) -> None:
         super().__init__()
-        self.encoder = PretrainedEncoder(files, vocabulary)
+        self.encoder = PretrainedEncoder(folder, vocabulary)
         self.heads = nn.Linear(self.encoder.width, styles + 2)
         for parameter in self.heads.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, vectors: Tensor, lengths: Tensor) -> CriticOutput:
+    def forward(self, vectors: Tensor, lengths: Tensor) -> RerankerOutput:
         outputs = _HEAD_SPEED * self.heads(self.encoder(vectors, lengths)).float()
         energies, votes = outputs[:, :-1, 0], outputs[:, :-1, 2:]
         attention = masked_softmax(energies, within(lengths, vectors.size(1)))
-        return CriticOutput(
-            (attention[..., None] * votes).sum(1), energies, outputs[..., 1] + _ODDNESS_PRIOR
+        return RerankerOutput(
+            (attention[..., None] * votes).sum(1), energies, outputs[..., 1] + _ERROR_PRIOR
         )
 
     def losses(
         self, infiller: Infiller, banned: Tensor, salience: Tensor, balance: Tensor, batch: Batch
     ) -> dict[str, Loss]:
-        ids, lengths, odd = _corrupt(infiller, banned, batch)
+        ids, lengths, edited = _corrupt(infiller, banned, batch)
         output = self(embedding(ids, self.encoder.vectors), lengths)
-        clean, real = ~odd.any(1), within(lengths + 1, ids.size(1) + 1)
+        clean, real = ~edited.any(1), within(lengths + 1, ids.size(1) + 1)
         style = cross_entropy(output.logits, batch.styles, balance, reduction="none")
-        oddness = binary_cross_entropy_with_logits(output.oddness, odd.float(), reduction="none")
-        # Left to itself, attention settles on any token, since every state knows the sentence.
+        errors = binary_cross_entropy_with_logits(output.errors, edited.float(), reduction="none")
+        # Unless it is steered, attention settles on any token, since every state sees the sentence.
         text = within(lengths, ids.size(1)) & ~within(batch.offsets, ids.size(1))
         wanted = masked_softmax(2 * salience[batch.styles[:, None], ids], text)
         attention = output.energies.masked_fill(~text, -1e9).log_softmax(-1)
         return {
             "style": Loss((style * clean).sum(), clean.sum()),
-            "attention": Loss(-(wanted * attention).sum(), len(batch), _LOSS_WEIGHTS["attention"]),
-            "oddness": Loss((oddness * real).sum(), len(batch), _LOSS_WEIGHTS["oddness"]),
+            "attention": Loss(-(wanted * attention).sum(), len(batch), _ATTENTION_WEIGHT),
+            "oddness": Loss((errors * real).sum(), len(batch), _ERROR_WEIGHT),
         }
 
 
