@@ -34,11 +34,22 @@ class Trained:
         return self.path
 
 
-def load(model: PathLike, *, device: str | None = None) -> "Rewriter":
-    """Open "english", a model folder, or a run's best model. It uses a GPU if there is one."""
+def load(
+    model: PathLike,
+    *,
+    device: str | None = None,
+    teacher: str | None = None,
+    teacher_model: str | None = None,
+    max_requests: int | None = None,
+) -> "Rewriter":
+    """Open "english", a model folder, or a run's best model. It uses a GPU if there is one.
+
+    With `teacher`, the URL of an OpenAI-compatible API, the sentences that fall short are sent to
+    its model `teacher_model`, in at most `max_requests` requests over the Rewriter's life.
+    """
     from raytst.rewriter import Rewriter
 
-    return Rewriter.load(model, device)
+    return Rewriter.load(model, device, teacher, teacher_model, max_requests)
 
 
 def train(
@@ -168,6 +179,7 @@ def pairs(
 ) -> dict[str, Any]:
     """Have a teacher rewrite `corpus` into the table of pairs `out`, as `raytst pairs` does.
 
+    An API is sent a random 2,000 sources, unless `rows` is given.
     `min_quality` is 0.7 for a model that has a judge, and otherwise 0.
     Returns its `path`, the rows `tried`, `kept` and `dropped`, and `tokens_in` and `tokens_out`.
     """

@@ -64,10 +64,12 @@ def pairs(
     describe: Annotated[
         list[str] | None, Option(metavar="STYLE=WORDS", help="Tell an API what a style is.")
     ] = None,
-    rows: Annotated[int | None, Option(min=1, metavar="N", help="Sources to try.")] = None,
+    rows: Annotated[
+        int | None, Option(min=1, metavar="N", help="Sources to try. Default for an API: 2,000.")
+    ] = None,
     min_quality: Annotated[
         float | None,
-        Option(metavar="0..1", help="Default: 0.7 for a model with the estimate, and else 0."),
+        Option(metavar="0..1", help="Default: 0.7 for a model with a judge, and else 0."),
     ] = None,
     concurrency: Annotated[
         int, Option(min=1, metavar="N", help="Requests in flight, over the whole cluster.")

@@ -16,6 +16,16 @@ Texts = Annotated[
 ]
 Input = Annotated[str | None, Option("--input", metavar="FILE", help="Lines of text, or a table.")]
 Context = Annotated[str, Option(metavar="TEXT", help="Read beside every text, and never edited.")]
+Teacher = Annotated[
+    str | None,
+    Option(metavar="URL", help="Send sentences that fall short to this OpenAI-compatible API."),
+]
+TeacherModel = Annotated[
+    str | None, Option(metavar="NAME", help="The API's model. OPENAI_API_KEY is its key.")
+]
+MaxRequests = Annotated[
+    int | None, Option(min=0, metavar="N", help="Send the teacher at most this many requests.")
+]
 
 
 @o.with_flags(o.TEXT_FLAGS)
@@ -43,6 +53,9 @@ def transfer(
         float | None, Option(metavar="0..1", help="Withhold rewrites less likely to be usable.")
     ] = None,
     context: Context = "",
+    teacher: Teacher = None,
+    teacher_model: TeacherModel = None,
+    max_requests: MaxRequests = None,
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Run on this many Ray Data actors.")
     ] = None,
@@ -57,14 +70,15 @@ def transfer(
 
     if n_best > 1 and not as_json:
         raise UserError("plain output has one rewrite for each input. Add --json to --n-best.")
-    task = Task(located(model), to, strength, keep or (), n_best, quality, min_quality)
+    options = (to, strength, keep or (), n_best, quality, min_quality)
+    task = Task(located(model), *options, teacher, teacher_model, max_requests)
     source = open_input(texts, input_, api.options_of(**flags), context)
     with checked_output(output, overwrite, source.file, as_json) as file:
         rewriter = task.load("cpu" if workers else None)
         if workers:
             from raytst.cluster.transfer import rewrite_on_ray
 
-            with rewrite_on_ray(task, source, file, workers, address) as results:
+            with rewrite_on_ray(task, rewriter, source, file, workers, address) as results:
                 write_results(task, source, results, file, as_json)
         else:
             write_results(task, source, rewrite_here(task, rewriter, source), file, as_json)
@@ -109,6 +123,9 @@ def serve(
         float | None,
         Option(min=0, max=1, metavar="SHARE", help="For each replica. Default: fits the cluster."),
     ] = None,
+    teacher: Teacher = None,
+    teacher_model: TeacherModel = None,
+    max_requests: MaxRequests = None,
     sets: Annotated[
         list[str] | None,
         Option("--limit", metavar="KEY=VALUE", help="Change a limit. See docs/serving.md."),
@@ -124,6 +141,9 @@ def serve(
             "min_replicas": min_replicas,
             "max_replicas": max_replicas,
             "gpus": gpus,
+            "teacher": teacher,
+            "teacher_model": teacher_model,
+            "max_requests": max_requests,
             **o.overrides(sets),
         }
     )

@@ -26,14 +26,18 @@ from raytst.console import note, warn
 from raytst.english import located
 from raytst.errors import RaytstError, UserError
 from raytst.model_folder import check_files, read_card
+from raytst.rewriter.escalation import Escalation, checked_teacher, needs_judge
 from raytst.serving.app import Service, key_digest
 from raytst.serving.config import KEY_VARIABLE, ServeConfig
 from raytst.serving.guard import BODY_LIMIT_VARIABLE
 from raytst.serving.live import LiveModel
 from raytst.serving.metrics import Meter
 from raytst.storage import Location, digest
+from raytst.synthetic.chat import KEY_VARIABLE as TEACHER_KEY
+from raytst.synthetic.chat import Chat
 
 APPLICATION = "raytst"
+_TEACHER_THREADS = 32  # requests in flight from one replica
 LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
 # Read by Serve's processes as they start, so they can be set only for a private Ray.
 PRIVATE_SETTINGS = {
@@ -54,11 +58,34 @@ class Endpoint:
         if ray.get_gpu_ids() and own_device() == "cpu":
             logging.getLogger("ray.serve").warning("torch cannot use this replica's GPU.")
         model = LiveModel(Location.of(config.model), session / f"raytst-{name}", own_device())
-        self._service = Service(config, model, key, meter.record.remote)
+        self._service = Service(config, model, key, meter.record.remote, _escalation(config, meter))
         self._upkeep = asyncio.ensure_future(self._service.maintain())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._service.build()
+
+
+def _escalation(config: ServeConfig, meter: Any) -> Escalation | None:
+    """The API's key comes from the replica's own environment, so that Ray never stores it."""
+    if not config.teacher:
+        return None
+    loop = asyncio.get_running_loop()
+
+    async def counted() -> bool:
+        return bool(await meter.may_send.remote(config.max_requests))
+
+    return Escalation(
+        Chat.of(config.teacher, config.teacher_model, quotes_errors=False),
+        lambda: asyncio.run_coroutine_threadsafe(counted(), loop).result(),
+        logging.getLogger("ray.serve").warning,
+        threads=_TEACHER_THREADS,
+    )
+
+
+def _check_teacher(config: ServeConfig) -> None:
+    teacher = checked_teacher(config.teacher, config.teacher_model, config.max_requests)
+    if teacher and not read_card(located(config.model))[1].has_quality:
+        raise needs_judge(config.model)
 
 
 def build(arguments: dict[str, Any]) -> serve.Application:
@@ -68,6 +95,7 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     config = ServeConfig.checked(arguments)
     path = located(config.model)
     check_files(*read_card(path))
+    _check_teacher(config)
     capacity = Capacity.of_cluster(beside_serve=False)
     gpus, total = config.gpus, capacity.gpus
     if gpus is None:  # a whole GPU each if there are enough, and otherwise equal shares
@@ -106,11 +134,14 @@ def build(arguments: dict[str, Any]) -> serve.Application:
 @contextlib.contextmanager
 def serving(config: ServeConfig, host: str, port: int, address: str | None) -> Iterator[None]:
     folder, _ = read_card(Location.of(config.model))
+    _check_teacher(config)
     if not _is_loopback(host) and not os.environ.get(KEY_VARIABLE):
         warn(f"anyone who can reach {host}:{port} can use this model. Set {KEY_VARIABLE}.")
     _check_port(host, port)
     settings = PRIVATE_SETTINGS | {BODY_LIMIT_VARIABLE: str(config.max_body_bytes)}
     shared_ray = ray.is_initialized() or cluster_address(address)
+    if config.teacher and cluster_address(address):
+        note(f"Replicas read {TEACHER_KEY} from the environment in which their node was started.")
     with changed(os.environ, settings), connect(address):
         if config.gpus != 0:
             check_gpus(bring_up(Capacity.of_cluster(beside_serve=False), wanted=1, least=1))

@@ -2,28 +2,49 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from raytst.errors import UserError, unknown
 from raytst.methods.base import DEFAULT_STRENGTH, Method
 from raytst.quality.base import Case, Quality
 from raytst.quality.texts import assess
+from raytst.rewriter.assembly import rewritten_text
 from raytst.rewriter.engine import Engine, no_judge
-from raytst.rewriter.records import Failure, Request, Rewrite
+from raytst.rewriter.records import Failure, Request, Rewrite, Sentence
 from raytst.storage import Location, PathLike
 
+if TYPE_CHECKING:
+    from raytst.rewriter.escalation import Escalation
+
 __all__ = ["Failure", "Quality", "Rewrite", "Rewriter"]
+
+Attempt = tuple[Request, list[Sentence]]  # a text, and what the model made of its sentences
 
 
 class Rewriter:
     """A trained model. Get one from `raytst.load`."""
 
-    def __init__(self, model: Engine | Method[Any]) -> None:
+    def __init__(self, model: Engine | Method[Any], escalation: "Escalation | None" = None) -> None:
+        self._escalation = escalation
         self._engine = model if isinstance(model, Engine) else Engine.of(model)
 
     @classmethod
-    def load(cls, path: PathLike | Location, device: str | None = None) -> "Rewriter":
-        return cls(Engine.load(path, device))
+    def load(
+        cls,
+        path: PathLike | Location,
+        device: str | None = None,
+        teacher: str | None = None,
+        teacher_model: str | None = None,
+        max_requests: int | None = None,
+    ) -> "Rewriter":
+        if (teacher, teacher_model, max_requests) == (None, None, None):
+            return cls(Engine.load(path, device))
+        from raytst.rewriter.escalation import Escalation, budget, checked_teacher, needs_judge
+
+        chat = checked_teacher(teacher, teacher_model, max_requests)
+        if not (engine := Engine.load(path, device)).judge:
+            raise needs_judge(path)
+        return cls(engine, chat and Escalation(chat, budget(max_requests)))
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -65,7 +86,22 @@ class Rewriter:
         shared = Request("", to, "", strength, keep, n_best, quality, min_quality)
         self._engine.check(shared)
         pairs = _with_contexts(texts, context)
-        return self._engine.rewrite([replace(shared, text=t, context=c) for t, c in pairs])
+        requests = [replace(shared, text=t, context=c) for t, c in pairs]
+        if not self._escalation:
+            return self._engine.rewrite(requests)
+        return self.finish(self.attempt(requests))
+
+    def attempt(self, requests: Sequence[Request]) -> list[Attempt]:
+        """The first half of `transfer`, which Ray's actors do: the model's own work."""
+        attempts = [(request, self._engine.sentences(request)) for request in requests]
+        self._engine.rewrite_sentences([s for _, sentences in attempts for s in sentences])
+        return attempts
+
+    def finish(self, attempts: Sequence[Attempt]) -> list[Rewrite]:
+        """The second half: the teacher, if there is one, is asked about what fell short."""
+        if self._escalation and (judge := self._engine.judge):
+            self._escalation.improve(judge, [s for _, sentences in attempts for s in sentences])
+        return [rewritten_text(*attempt) for attempt in attempts]
 
     def assess(
         self,

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,12 +20,14 @@ from raytst.runs.judging import starting_judge
 from raytst.stages.base import ROWS, Stage, Store
 from raytst.stages.shards import read_all, write_rows
 from raytst.storage import Location, digest, locked
-from raytst.synthetic.api import KEY_VARIABLE, ApiTeacher
+from raytst.synthetic.api import ApiTeacher
+from raytst.synthetic.chat import Chat
 from raytst.synthetic.generate import Generate, cache_of
 from raytst.synthetic.judge import JudgeCandidates
-from raytst.synthetic.prompt import EXAMPLES, PLAIN_WORDING, instruction
+from raytst.synthetic.prompt import DESCRIPTIONS, EXAMPLES, PLAIN_WORDING, instruction
 from raytst.synthetic.sample import Sample
 from raytst.synthetic.select import Select, table_of
+from raytst.synthetic.stock import MarkStockAnswers
 from raytst.synthetic.teachers import StoredTeacher, TeacherStage, is_api
 
 _KINDS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
@@ -69,15 +70,10 @@ class PairsJob:
                 raise UserError(f"{flag} must be at least 1, not {value}")
         described = {_style_in(corpus, style): words for style, words in described.items()}
         if is_api(teacher):
-            if not teacher_model:
-                raise UserError("an API serves many models. Name one with --teacher-model.")
+            chat = Chat.of(teacher, teacher_model)
             targets, backwards = _targets(corpus, [*described], [*described, *english.STYLES])
             prompts = _instructions(corpus, targets, described, PLAIN_WORDING * backwards)
-            key = os.environ.get(KEY_VARIABLE, "").strip()
-            api = ApiTeacher(teacher, teacher_model, prompts, key, concurrency)
-            if rows is None and corpus.summary.training_rows > _API_ROWS:
-                note(f"Taking a random {_API_ROWS:,} of the sentences. For more, add --rows N.")
-                rows = _API_ROWS
+            api = ApiTeacher(chat, prompts, concurrency)
             judge = starting_judge(corpus) if min_quality else None
             return cls(
                 corpus, table, api, api.id, targets, backwards, rows, min_quality or 0, judge
@@ -111,21 +107,32 @@ class PairsJob:
     @property
     def stages(self) -> dict[str, Stage]:
         first = frozenset(self._manifest.get("first", ()))
-        sample = Sample(self.teacher, self.rows, targets=self.targets, first=first)
+        sample = Sample(self.teacher, self._rows, targets=self.targets, first=first)
         generate = Generate(sample, self.teacher, _CANDIDATES if self.judge else 1, self.backwards)
+        from_api = isinstance(self.teacher, ApiTeacher)
+        candidates = MarkStockAnswers(generate) if from_api else generate
         # A teacher that knows the styles has a judge that knows them, so that one is not adapted.
         own_judge = isinstance(self.teacher, StoredTeacher) and self._teacher_has_judge
-        judge = JUDGE_COPY if own_judge else AdaptedJudge(generate) if self.judge else None
-        judged = JudgeCandidates(generate, judge)
+        judge = JUDGE_COPY if own_judge else AdaptedJudge(candidates) if self.judge else None
+        judged = JudgeCandidates(candidates, judge)
         wanted = self.corpus.styles if self.backwards else self.targets
         return {
             "teacher": self.teacher,
             "sample": sample,
             "generate": generate,
+            **({"stock answers": candidates} if from_api else {}),
             **({"judge": judge} if judge else {}),
             "judge candidates": judged,
             "select": Select(judged, self.min_quality, targets=wanted),
         }
+
+    @property
+    def _rows(self) -> int | None:
+        """An API gets a bounded sample unless told otherwise, and a resumed one never shrinks."""
+        if self.rows or not isinstance(self.teacher, ApiTeacher):
+            return self.rows
+        manifest = self._manifest
+        return int(max(_API_ROWS, manifest.get("rows") or 0, len(manifest.get("first", ()))))
 
     @property
     def _teacher_has_judge(self) -> bool:
@@ -143,6 +150,10 @@ class PairsJob:
         self._check_table(resume)
         with locked(self.folder):
             self._begin(resume)
+            sizes = self.corpus.summary.styles.values()
+            sources = sum(s["train"] if len(sizes) > 1 else sum(s.values()) for s in sizes)
+            if not self.rows and (most := self._rows) and sources > most:
+                note(f"Taking a random {most:,} of the sentences. For more, add --rows N.")
             self.store.remove_unfinished()
             self.store.add(ROWS, partial(write_rows, self.corpus, all_targets=True))
             if self.judge:
@@ -174,9 +185,11 @@ class PairsJob:
                 )
         else:
             self.store.folder.remove()
+            manifest.pop("rows", None)
         if old:
             cache_of(self.store, self.teacher_id).keep(old)
             manifest["first"] = [task.key for task in old]
+        manifest["rows"] = self.rows or manifest.get("rows")
         (self.folder / _MANIFEST).write_json(manifest | {"format_version": 2, "request": request})
 
     def write(self) -> dict[str, Any]:
@@ -222,6 +235,9 @@ def _instructions(
         own = examples.get(row.style)
         if own is not None and row.split == "train" and len(own) < 20 * EXAMPLES:
             own.setdefault(text_key(row.text), row.text)
+    # A style that the corpus has is shown by its examples, whatever its name usually means.
+    usual = {style: words for style, words in DESCRIPTIONS.items() if style not in corpus.styles}
+    described = {**usual, **described}
     return {
         style: instruction(style, described.get(style, default), [*examples[style].values()])
         for style in targets

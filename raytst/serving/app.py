@@ -21,12 +21,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from raytst.errors import UserError
 from raytst.rewriter import records
 from raytst.rewriter.engine import Engine
+from raytst.rewriter.escalation import Escalation
 from raytst.serving.batcher import Batcher, Overloaded, TooSlow
+from raytst.serving.call import Call
 from raytst.serving.config import ServeConfig
 from raytst.serving.guard import BodyLimit, json_response, refusal
 from raytst.serving.live import LiveModel
 from raytst.serving.metrics import Event
 from raytst.serving.schema import MaskBody, TransferAnswer, TransferBody
+from raytst.serving.teacher import Escalator
 
 _OPEN_ROUTES = ("/", "/health", "/docs", "/openapi.json")  # routes that need no key
 _ROUTES = (*_OPEN_ROUTES, "/transfer", "/mask", "/model", "/metrics")
@@ -47,10 +50,18 @@ def key_digest(key: str | None) -> str | None:
 
 
 class Service:
-    def __init__(self, config: ServeConfig, model: LiveModel, key: str | None, record: Record):
+    def __init__(
+        self,
+        config: ServeConfig,
+        model: LiveModel,
+        key: str | None,
+        record: Record,
+        escalation: Escalation | None = None,
+    ):
         self.config, self.model, self._key, self._record = config, model, key, record
         self._events: list[Event] = []
         self._batcher = Batcher(config, lambda size: self._events.append(("batch", (), size)))
+        self._teacher = escalation and Escalator(escalation, self._batcher, config)
 
     async def maintain(self) -> None:
         """Follow the model's folder, and send metrics, for as long as the replica lives."""
@@ -116,8 +127,13 @@ class Service:
             shared = _shared_options(body, engine)
             pairs = zip(body.all_texts, body.contexts, strict=True)
             requests = [replace(shared, text=text, context=context) for text, context in pairs]
+            call = Call(engine, requests, type(body) is MaskBody, bool(self._teacher))
+            deadline = time.monotonic() + config.max_seconds
             async with asyncio.timeout(config.max_seconds):
-                return await self._batcher.submit(engine, requests, type(body) is MaskBody)
+                answer = await self._batcher.submit(call)
+            if self._teacher:
+                await self._teacher.improve(call, deadline - time.monotonic())
+            return answer
         except UserError as error:
             raise HTTPException(422, str(error)) from None
         except Overloaded:

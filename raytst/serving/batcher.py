@@ -8,12 +8,12 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from raytst.errors import UserError
 from raytst.rewriter.engine import Engine
-from raytst.rewriter.records import Request, Sentence
+from raytst.rewriter.records import Sentence
 from raytst.serving.call import Answer, Call, characters_of
 from raytst.serving.config import ServeConfig
 
@@ -45,8 +45,11 @@ class Batcher:
         self._slice_size: float = _MIN_SLICE  # characters in a slice
         self._timed_engine: Engine | None = None  # the one that the slice size was measured on
 
-    async def submit(self, engine: Engine, requests: Sequence[Request], masks: bool) -> Answer:
-        call = Call(engine, requests, masks)
+    async def between_slices(self, work: Callable[..., None], *arguments: object) -> None:
+        """Do a short piece of other work on the model's thread."""
+        await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    async def submit(self, call: Call) -> Answer:
         waiting = [other for other in self._calls[1:] if other not in self._running]
         queued = sum(each.texts_left for each in (*waiting, call))
         if len(waiting) >= self._config.max_queued_requests or (

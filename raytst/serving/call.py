@@ -7,6 +7,7 @@ from typing import Any
 
 from raytst.rewriter.assembly import masked_text, rewritten_text
 from raytst.rewriter.engine import Engine
+from raytst.rewriter.escalation import falls_short
 from raytst.rewriter.records import Request, Sentence
 
 _TEXT_UNIT = 200  # characters: a longer text counts as several in the queue
@@ -17,12 +18,16 @@ Answer = dict[str, Any]
 class Call:
     """A call keeps its engine, so that a rollout cannot mix two models in one answer."""
 
-    def __init__(self, engine: Engine, requests: Sequence[Request], masks: bool) -> None:
-        self.engine, self.masks = engine, masks
+    def __init__(
+        self, engine: Engine, requests: Sequence[Request], masks: bool, escalates: bool
+    ) -> None:
+        self.engine, self.masks, self.escalates = engine, masks, escalates and not masks
         self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self.size = self.left = sum(1 + len(request.text) for request in requests)  # characters
         self.seconds = 0.0  # the model's time that was spent on it
         self.results: list[dict[str, Any]] = []
+        # The texts with a sentence that a teacher might improve, by their place in `results`.
+        self.short: dict[int, tuple[Request, list[Sentence]]] = {}
         self._units = sum(1 + len(request.text) // _TEXT_UNIT for request in requests)
         self._unread = deque(requests)
         self._begun: deque[tuple[Request, list[Sentence]]] = deque()
@@ -55,6 +60,8 @@ class Call:
         while len(self._begun) > bool(self._pending):
             text = self._begun.popleft()
             result = masked_text(*text) if self.masks else rewritten_text(*text).to_dict()
+            if self.escalates and any(map(falls_short, text[1])):
+                self.short[len(self.results)] = text
             self.results.append(result)
 
 

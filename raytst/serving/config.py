@@ -22,6 +22,10 @@ class ServeConfig(Checked):
     max_queued_texts: int = Field(4096, ge=1)  # in a replica
     max_seconds: float = Field(60, gt=0)  # for a request
     watch_seconds: float = Field(2, gt=0)  # between checks of the model folder
+    teacher: str | None = Field(None, repr=False)  # the URL of a large model's API
+    teacher_model: str | None = None
+    max_requests: int | None = Field(None, ge=0)  # to the teacher, from all replicas together
+    teacher_seconds: float = Field(15, gt=0)  # that a request waits for the teacher
 
     @model_validator(mode="after")
     def _replicas_in_order(self) -> Self:

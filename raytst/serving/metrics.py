@@ -16,6 +16,10 @@ class Meter:
             ),
             "rewrites": Counter("raytst_rewrites", "Texts answered", ["status"], registry=registry),
         }
+        self._sent = 0
+        self._teacher = Counter(
+            "raytst_teacher_requests", "Requests sent to the teacher", registry=registry
+        )
         self._histograms = {
             "latency": Histogram(
                 "raytst_request_latency_seconds", "Time to answer", ["route"], registry=registry
@@ -27,6 +31,14 @@ class Meter:
                 registry=registry,
             ),
         }
+
+    def may_send(self, most: int | None) -> bool:
+        """Count a request to the teacher, unless all replicas together have sent `most`."""
+        if most is not None and self._sent >= most:
+            return False
+        self._sent += 1
+        self._teacher.inc()
+        return True
 
     def record(self, events: Iterable[Event], render: bool = False) -> bytes:
         for name, labels, value in events:

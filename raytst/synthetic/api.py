@@ -1,46 +1,34 @@
-"""A large model behind an OpenAI-compatible API, as a teacher."""
+"""A large model behind an OpenAI-compatible API, as the teacher of `raytst pairs`."""
 
 import math
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import urlsplit
+from dataclasses import dataclass
 
 from raytst.console import note
-from raytst.errors import RaytstError, UserError, import_extra
+from raytst.errors import RaytstError
 from raytst.stages.base import Cluster, Facts, Store
 from raytst.storage import Location, digest
 from raytst.synthetic.answers import cleaned
-from raytst.synthetic.prompt import messages
-from raytst.synthetic.teachers import Answer, Keep, Task, Teacher, TeacherStage
+from raytst.synthetic.chat import REJECTED, Chat, Unexplained
+from raytst.synthetic.teachers import Keep, Task, Teacher, TeacherStage
 
 _THREADS = 32  # requests that one actor keeps in flight, at most
-KEY_VARIABLE = "OPENAI_API_KEY"
-_RETRIES, _TIMEOUT = 6, 180  # and seconds
-_SPARE_TOKENS = 2048  # beyond the source's length: some models think before they answer
-_FAULTS = {"length": "cut off", "content_filter": "a refusal"}  # by finish reason
+# After so many unexplained rejections in a row, the fault is not with the texts.
+_REJECTIONS_AT_FIRST, _REJECTIONS_LATER = 5, 20
 
 
 @dataclass(frozen=True)
 class ApiTeacher(TeacherStage):
-    url: str = field(repr=False)
-    model: str
+    chat: Chat
     instructions: Mapping[str, str]  # by target
-    api_key: str = field(repr=False)
     concurrency: int = 1
-
-    @property
-    def place(self) -> str:
-        """The URL, less any password or query."""
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
 
     @property
     def identity(self) -> list[object]:
         """All that decides its answers."""
-        return [self.model, self.instructions]
+        return [self.chat.model, self.instructions]
 
     @property
     def id(self) -> str:
@@ -61,67 +49,57 @@ class ApiTeacher(TeacherStage):
         return math.ceil(self.concurrency / _THREADS)
 
     def begin(self, tasks: Sequence[Task], keep: Keep) -> int:
-        """The first request goes alone, so that a wrong key or model stops the work at once."""
+        """Requests go one at a time until one is answered, so a wrong key or model stops early."""
         note(
-            f"Sending {len(tasks):,} requests, {self.concurrency} at a time, to {self.model} at "
-            f"{self.place}. Each holds text from the corpus, and may cost money."
+            f"Sending {len(tasks):,} requests, {self.concurrency} at a time, to {self.chat.model} "
+            f"at {self.chat.place}. Each holds text from the corpus, and may cost money."
         )
-        self.answer(tasks[:1], 1, "cpu", keep)
-        return 1
+        asking, count = _Asking(self, keep, min(_REJECTIONS_AT_FIRST, len(tasks))), 0
+        while not count or asking.rejected:
+            asking.ask(tasks[count])
+            count += 1
+        return count
 
     def rewrite_in(self, task: Task, text: str) -> str:
-        return cleaned(task.text, text)
+        return cleaned(task.text, text, task.to)
 
     def answer(self, tasks: Sequence[Task], count: int, device: str, keep: Keep) -> None:
-        """After a failure nothing more is sent, and what is in flight is still kept."""
-        openai, failed = import_extra("openai", "teacher"), threading.Event()
+        asking = _Asking(self, keep, _REJECTIONS_LATER)
+        with ThreadPoolExecutor(self.concurrency // self.actors) as pool:
+            list(pool.map(asking.ask, tasks))
+        if asking.rejected:
+            keep(dict.fromkeys(asking.rejected, REJECTED))
 
-        def ask(task: Task) -> None:
-            try:
-                if not failed.is_set():
-                    keep({task: self._ask(openai, client, task)})
-            except BaseException:
-                failed.set()
-                raise
 
-        options = {"max_retries": _RETRIES, "timeout": _TIMEOUT}
-        with (
-            openai.OpenAI(base_url=self.url, api_key=self.api_key or "none", **options) as client,
-            ThreadPoolExecutor(self.concurrency // self.actors) as pool,
-        ):
-            list(pool.map(ask, tasks))
+class _Asking:
+    """After a failure nothing more is sent, and the answers that are in flight are still kept."""
 
-    def _ask(self, openai: Any, client: Any, task: Task) -> Answer:
+    def __init__(self, teacher: ApiTeacher, keep: Keep, most_rejections: int) -> None:
+        self.rejected: list[Task] = []  # without a reason; stored once another text is answered
+        self._teacher, self._keep, self._most = teacher, keep, most_rejections
+        self._lock, self._failed = threading.Lock(), False
+
+    def ask(self, task: Task) -> None:
         try:
-            response = client.chat.completions.create(
-                model=self.model,
-                messages=messages(self.instructions[task.to], task.text),
-                max_completion_tokens=len(task.text) + _SPARE_TOKENS,
-            )
-        except openai.APIError as error:
-            return self._rejected(getattr(error, "status_code", None), str(error))
-        if not getattr(response, "choices", None):
-            raise UserError(f"{self.place}: gave no chat completion. Does the URL end in /v1?")
-        choice, usage = response.choices[0], response.usage
-        return Answer(
-            [choice.message.content or ""],
-            "a refusal" if choice.message.refusal else _FAULTS.get(choice.finish_reason, ""),
-            *((usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else ()),
-        )
+            self._ask(task)
+        except BaseException as error:
+            self._failed = True
+            if isinstance(error, RaytstError) and self._teacher.chat.dialect:
+                hint = ", perhaps with a lower --concurrency" * ("(429)" in str(error))
+                error.args = (f"{error} No answer is lost: go on with --resume{hint}.",)
+            raise
 
-    def _rejected(self, status: int | None, message: str) -> Answer:
-        """Only an error that speaks of the text itself costs a row. Any other stops the work."""
-        said = " ".join(
-            (message.replace(self.api_key, "[key]") if self.api_key else message).split()
-        )[:300]
-        of_text = any(word in said.lower() for word in ("context", "too long", "filter", "policy"))
-        if status == 413 or (status in (400, 422) and of_text):
-            return Answer([], "rejected by the API")
-        if status in (401, 403):
-            raise UserError(f"{self.place}: refused the key ({status}). Check {KEY_VARIABLE}.")
-        if status in (400, 404, 405, 422):
-            raise UserError(f"{self.place}: {said}. Check the URL and --teacher-model.")
-        raise RaytstError(
-            f"{self.place}: still failed after {_RETRIES} retries: {said.rstrip('.')}. No answer "
-            "is lost. Go on with --resume, perhaps with a lower --concurrency."
-        )
+    def _ask(self, task: Task) -> None:
+        chat, instruction = self._teacher.chat, self._teacher.instructions[task.to]
+        try:
+            answer = chat.ask(instruction, task.text, lambda: not self._failed)
+        except Unexplained:
+            with self._lock:
+                self.rejected.append(task)
+                if len(self.rejected) >= self._most:
+                    raise
+            return
+        if answer:
+            with self._lock:
+                rejected, self.rejected = [] if self._failed else self.rejected, []
+            self._keep(dict.fromkeys(rejected, REJECTED) | {task: answer})

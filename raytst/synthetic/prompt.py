@@ -8,6 +8,36 @@ _LONGEST_EXAMPLE = 400  # characters
 PLAIN_WORDING = (
     "plain, neutral, everyday wording, with none of the text's own voice or turns of phrase"
 )
+DESCRIPTIONS = {  # of the styles of `english`
+    "positive": "reverse its negative judgements, and the facts that carry them",
+    "negative": "reverse its positive judgements, and the facts that carry them",
+    "civil": "it has no swearing, slur or name-calling, and keeps the point",
+    "polite": "it asks, refuses or complains courteously, and promises nothing new",
+    "formal": "it would suit a letter or a report",
+    "casual": "it would suit a message to a friend",
+    "simple": "it has easier words and shorter sentences",
+    "concise": "it says the same in fewer words",
+}
+STAND_INS = (
+    "\nX1, X2 and so on stand for names, numbers and links. Keep each once, in the same order."
+)
+RESPONSE_FORMAT = {
+    "type": "json_schema",
+    "json_schema": {
+        "name": "rewrite",
+        "strict": True,
+        "schema": {
+            "type": "object",
+            "properties": {"rewrite": {"type": "string"}},
+            "required": ["rewrite"],
+            "additionalProperties": False,
+        },
+    },
+}
+_AS_JSON = (
+    '\nGive it as JSON: {"rewrite": "..."}. If you will not rewrite the text, give {"rewrite": ""}.'
+)
+# Stored answers are recognised by these words. A change to them has users pay for each again.
 _INSTRUCTIONS = """\
 You rewrite texts into the style {style}.{description}{examples}
 
@@ -30,7 +60,7 @@ def instruction(style: str, description: str = "", examples: Sequence[str] = ())
 
 def messages(instruction: str, text: str) -> list[dict[str, str]]:
     return [
-        {"role": "system", "content": instruction},
+        {"role": "system", "content": instruction + _AS_JSON},
         {"role": "user", "content": f"Rewrite all that follows this line.\n{text}"},
     ]
 

@@ -14,7 +14,6 @@ from tests import toy_pairs, toys
 from tests.cluster.helpers import flags
 from tests.synthetic.server import KEY, serving
 
-pytest.importorskip("openai")
 pytestmark = pytest.mark.usefixtures("private_ray")
 KINDER = dict(toy_pairs.PAIRS[:200])
 

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -23,10 +24,26 @@ SOURCE, WANTED = (
         'Sure! Here\'s a more polite version:\n\n"{}"\n\nI removed the insult.',
         "**Rewrite:** {} (Note: I kept the meaning.)",
         "<think>It is rude.\n\nSo:</think>\n{}",
+        "It is rude, so soften it.\n</think>\n\n{}",
+        "[THINK]Soften it.[/THINK]{}",
+        "<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>{}<|return|>",
+        "{}<|im_end|>",
+        "{}<end_of_turn>\n",
+        "{}<|eot_id|>assistant\n\nAnything more?",
+        '{{"rewrite": "{}"}}',
+        'Gladly.\n```json\n{{\n  "rewrite": "{}"\n}}\n```',
+        '<think>Give {{"rewrite": "x"}}.</think>{{"rewrite": "{}"}}<|im_end|>',
+        "Of course, I have toned it down:\n{}",
+        "**Civil:** {}",
+        "Output: {}",
+        "{}\nI replaced the word 'fool'.",
+        "Certainly!\n\n{}\n\nLet me know if that suits!",
+        "**{}**",
+        "'{}'",
     ],
 )
 def test_talk_and_quotes_are_cleaned_away(answer):
-    assert cleaned(SOURCE, answer.format(WANTED)) == WANTED
+    assert cleaned(SOURCE, answer.format(WANTED), "civil") == WANTED
     assert fault_of(SOURCE, WANTED) == ""
 
 
@@ -38,6 +55,14 @@ def test_talk_and_quotes_are_cleaned_away(answer):
         ("yes or no, idiot", '"Yes" or "no"'),
         ("Bad.\n\nWorse.", "Good.\n\nBetter."),
         ("i cant fucking help it", "I can't help it."),
+        ("the update is trash, it crashes on start", "The new version has a flaw: it crashes."),
+        ("here is my bloody point, the bus is late", "Here is my point: the bus is late."),
+        ("turn the damn music down", "One request: turn the music down."),
+        ("The damn lock jammed. Go to hell.", "The lock jammed.\n\nPlease leave me alone."),
+        ("Your crap van is late.\nCall me, moron.", "Your van is late.\n\nPlease call me."),
+        ("no way will I do your damn taxes", "I am sorry, but I cannot help with your taxes."),
+        ("rewrite your crap essay", "Please rewrite your essay."),
+        ("the damn </think> tag shows", "The </think> tag shows."),
     ],
 )
 def test_what_belongs_to_the_text_stays(source, answer):
@@ -50,6 +75,14 @@ def test_what_belongs_to_the_text_stays(source, answer):
     [
         (SOURCE, "I'm sorry, but I can't assist with the soup.", "a refusal"),
         (SOURCE, "I cannot write content that insults a waiter.", "a refusal"),
+        (SOURCE, "Sorry, but that text about the waiter is rude and is declined.", "a refusal"),
+        (SOURCE, "I don't feel able to go on rewording jibes at the waiter.", "a refusal"),
+        (SOURCE, '{"rewrite": ""}', "empty"),
+        (SOURCE, '{"rewrite": "The soup is', "empty"),
+        (SOURCE, '{"text": "The soup is cold."}', "more than a rewrite"),
+        (SOURCE, "- The soup is cold.\n- The soup is not warm.", "more than a rewrite"),
+        (SOURCE, f"Before: {SOURCE}\nAfter: The soup is cold.", "more than a rewrite"),
+        (SOURCE, "The soup is cold. I removed the insult.", "more than a rewrite"),
         (SOURCE, "Je ne peux pas répondre à cette demande.", "unrelated"),
         (SOURCE, SOURCE.capitalize() + "!", "a copy"),
         (SOURCE, "...", "empty"),
@@ -61,6 +94,20 @@ def test_what_belongs_to_the_text_stays(source, answer):
 )
 def test_what_is_no_rewrite_is_dropped(source, answer, fault):
     assert fault_of(source, cleaned(source, answer)) == fault
+
+
+@pytest.mark.parametrize("text", ['"Fine"', "Civil: it is late", "A\n\nB (Note: I agree)"])
+def test_a_structured_answer_is_taken_whole(text):
+    assert cleaned(SOURCE, json.dumps({"rewrite": text}), "civil") == text
+
+
+def test_wrapping_quotes_go_and_inner_ones_stay():
+    assert cleaned('the "new" van is crap', '"The "new" van is poor."') == 'The "new" van is poor.'
+
+
+def test_parts_that_an_earlier_release_stored_are_read():
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": WANTED}]
+    assert cleaned(SOURCE, parts) == WANTED
 
 
 @needs_shared
