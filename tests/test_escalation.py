@@ -176,7 +176,7 @@ def test_the_endpoint_answers_others_while_the_teacher_thinks():
         return easy, crowded_out, await slow
 
     with serving(lambda source: asked.set() or (over.wait() and kindly(source))) as server:
-        post = endpoint(server, [], max_queued_requests=2, teacher_seconds=500, max_seconds=1000)
+        post = endpoint(server, [], max_queued_requests=2, teacher_seconds=30)
         easy, crowded_out, slow = asyncio.run(scenario(post))
         assert server.answered == [HARD]
         assert slow == [r.to_dict() for r in load(server).transfer([EASY, HARD])]

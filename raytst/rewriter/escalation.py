@@ -98,22 +98,27 @@ class Escalation:
         keep_better(judge, short, versions)
 
     def ask(self, sentence: Sentence, deadline: float = math.inf) -> Future[list[Version]]:
-        """The teacher's rewrite, which no judge has read yet, or none."""
+        """The teacher's rewrite, not yet judged, or none. Nothing is sent after `deadline`."""
         return self._pool.submit(self._versions, sentence, deadline)
 
     def _versions(self, sentence: Sentence, deadline: float) -> list[Version]:
-        if not self._paused_until <= time.monotonic() < deadline:
+        def may_send() -> bool:
+            if time.monotonic() >= deadline:
+                return False
+            if not (allowed := self._may_send()):
+                self._tell("--max-requests is used up.")
+            return allowed
+
+        if time.monotonic() < self._paused_until:
             return []
         source, to = hidden(sentence), sentence.request.to
         prompt = instruction(to, DESCRIPTIONS.get(to, "")) + STAND_INS * bool(source.spans)
-        seconds = _SECONDS if deadline == math.inf else deadline - time.monotonic()
         try:
-            answer = self._chat.ask(prompt, source.shown, self._may_send, seconds, _RETRIES)
+            answer = self._chat.ask(prompt, source.shown, may_send, _SECONDS, _RETRIES)
         except RaytstError as error:
             self._failed(error)
             return []
         if answer is None:
-            self._tell("--max-requests is used up.")
             return []
         self._failures, self._mistake = 0, None
         if answer.fault:

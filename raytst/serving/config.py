@@ -25,7 +25,7 @@ class ServeConfig(Checked):
     teacher: str | None = Field(None, repr=False)  # the URL of a large model's API
     teacher_model: str | None = None
     max_requests: int | None = Field(None, ge=0)  # to the teacher, from all replicas together
-    teacher_seconds: float = Field(15, gt=0)  # that a request waits for the teacher
+    teacher_seconds: float = Field(15, gt=0, le=30)  # that a request waits for the teacher
 
     @model_validator(mode="after")
     def _replicas_in_order(self) -> Self:

@@ -96,7 +96,9 @@ class Chat:
             if isinstance(outcome := self._read(reply), Answer):
                 self.dialect = dialect
                 return outcome
-            status, said = outcome, reply.text.replace(json.dumps(text)[1:-1], "")
+            # The server may quote the source, whose words say nothing about the error.
+            quoted = json.dumps(text)[1:-1] if " " in text else json.dumps(text)
+            status, said = outcome, reply.text.replace(quoted, "")
             if status in (400, 403, 422) and _MODERATED.search(said):
                 return REJECTED
             if status == 402 or _NO_CREDIT.search(said):

@@ -15,7 +15,7 @@ _TASK = regex.compile(
 )
 _THE_TEXT = regex.compile(
     r"(?i)\b(?:(?:this|that|the|such|a) (?P<word>text|prompt)|(?:this|that) (?P<word>request)|"
-    r"(?P<word>content|hate speech|explicit|derogatory|guidelines|anything else|something else))\b"
+    r"(?P<word>content|hate speech|explicit|derogatory|guidelines|help you with))\b"
 )
 _WILL_NOT = (
     r"(?i)\bI(?:['’]m| am| will| do| must)? ?(?:can ?not|can['’]t|won['’]t|don['’]t feel|"

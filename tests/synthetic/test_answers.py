@@ -61,6 +61,7 @@ def test_talk_and_quotes_are_cleaned_away(answer):
         ("The damn lock jammed. Go to hell.", "The lock jammed.\n\nPlease leave me alone."),
         ("Your crap van is late.\nCall me, moron.", "Your van is late.\n\nPlease call me."),
         ("no way will I do your damn taxes", "I am sorry, but I cannot help with your taxes."),
+        ("i aint lazy, i got other shit to do", "I'm not lazy, I have something else to do."),
         ("rewrite your crap essay", "Please rewrite your essay."),
         ("the damn </think> tag shows", "The </think> tag shows."),
     ],
