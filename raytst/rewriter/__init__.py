@@ -44,7 +44,7 @@ class Rewriter:
         chat = checked_teacher(teacher, teacher_model, max_requests)
         if not (engine := Engine.load(path, device)).judge:
             raise needs_judge(path)
-        return cls(engine, chat and Escalation(chat, budget(max_requests)))
+        return cls(engine, Escalation(chat, budget(max_requests)) if chat else None)
 
     @property
     def styles(self) -> tuple[str, ...]:
