@@ -179,6 +179,7 @@ def slices(monkeypatch):
 
     seen.gate.set()
     monkeypatch.setattr(Engine, "rewrite_sentences", rewrite)
+    monkeypatch.setattr(Engine, "warm_up", lambda self: None)  # it would count as a slice
     monkeypatch.setattr(batcher, "time", SimpleNamespace(monotonic=lambda: seen.now))
     return seen
 
