@@ -14,7 +14,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from raytst.cluster.resources import Placement
 from raytst.corpus.lengths import implied_by
 from raytst.evaluation.items import rewrite_items, test_items
 from raytst.methods import settings_for
+from raytst.model_folder import read_card
 from raytst.runs.folder import Run
 from raytst.runs.ledger import Ledger
 from raytst.storage import Location
@@ -33,12 +34,13 @@ PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}
 SHORT, SHORTEST = 0.3, 0.15  # shares of the default schedule
 SCORES = Path(__file__).parent / "scores"
 ENCODER = {"encoder": "distilbert/distilbert-base-uncased"}
-OUTSIDE_JUDGES = {
+OUTSIDE_MODELS = {
     "judge": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "language_model": "distilbert/distilgpt2",
 }
 # The smaller experiments mask more than SA-MLM's default, and leave out one cost of the editor's.
 SAMLM, EDITOR = {"lambda_eps": 1.2}, {"phrase_cost": 0}
+VOCABULARY = {"min_rows": 1}  # the corpora are public, so the models may list their rare words
 KEPT = (
     "system",
     "accuracy",
@@ -149,7 +151,7 @@ def run_experiment(name: str, where: Folders, workers: int | None) -> dict[str, 
     models = {}
     for model, changes in experiment.models.items():
         method = model.partition("-")[0]
-        values = implied_by(corpus) | changes | {"budget": experiment.budget}
+        values = implied_by(corpus) | VOCABULARY | changes | {"budget": experiment.budget}
         models[model] = method, settings_for(method, "fast", values)
     pipeline.train(
         corpus, Run(Location.of(out / name)), models, Placement(workers=workers), resume=True
@@ -165,14 +167,14 @@ def run_experiment(name: str, where: Folders, workers: int | None) -> dict[str, 
 
 
 def rewritten(corpus: str, run: Path, strength: float = 0.5) -> Path:
-    """The prefix of a two-style model's rewrites of the test set, which are written once."""
-    prefix, rewriter = run / f"{run.name}-{round(100 * strength)}", raytst.load(run)
-    for style in rewriter.styles:
+    """The prefix of a two-style model's rewrites of the test set, written once for each model id."""
+    card = read_card(Location.of(run))[1]
+    prefix, load = run / f"{card.id}-{round(100 * strength)}", cache(raytst.load)
+    for style in card.styles:
         if not (file := prefix.with_suffix(f".{style}")).exists():
-            items = test_items(open_corpus(corpus), rewriter.styles, style, None, [])
-            file.write_text(
-                "".join(f"{r.text}\n" for r in rewrite_items(rewriter, items, strength))
-            )
+            items = test_items(open_corpus(corpus), card.styles, style, None, [])
+            rewrites = rewrite_items(load(run), items, strength)
+            file.write_text("".join(f"{rewrite.text}\n" for rewrite in rewrites))
     return prefix
 
 
@@ -187,7 +189,7 @@ def score(where: Folders, corpus: str, runs: list[str], others: list[Path], **ho
 
 def study_masking(where: Folders) -> dict[str, Any]:
     corpus, run = open_corpus(where.corpus("yelp")), Run(Location.of(where.out / "yelp-samlm"))
-    return {"rows": pipeline.study_masking(corpus, run, settings_for("samlm", "fast", {}))}
+    return {"rows": pipeline.study_masking(corpus, run, settings_for("samlm", "fast", VOCABULARY))}
 
 
 def score_strengths(where: Folders) -> dict[str, Any]:
@@ -210,7 +212,14 @@ def sweep(where: Folders) -> dict[str, Any]:
     out = where.out / "yelp-sweep"
     earlier = Ledger(Run(Location.of(out))).trials()  # if this resumes
     started = time.monotonic() - sum(trial["seconds"] for trial in earlier)
-    trained = raytst.sweep(where.corpus("yelp"), out, trial_budget=0.1, resume=True)
+    trained = raytst.sweep(
+        where.corpus("yelp"),
+        out,
+        methods=["samlm", "racoln"],
+        settings=VOCABULARY,
+        trial_budget=0.1,
+        resume=True,
+    )
     return {
         "minutes": round((time.monotonic() - started) / 60, 1),
         "trials": trained.trials,
@@ -223,8 +232,8 @@ def steps_of(where: Folders, workers: int | None) -> dict[str, Callable[[], dict
     small = ["yelp-editor-2000", "yelp-editor-2000-distilbert"]
     best = [path for path in where.systems("yelp") if path.name in ("racoln", "dirr", "gpt-4")]
     return {name: partial(run_experiment, name, where, workers) for name in EXPERIMENTS} | {
-        "outside": lambda: score(where, "yelp", ours, best, **OUTSIDE_JUDGES),
-        "learning": lambda: score(where, "yelp", small, [], **OUTSIDE_JUDGES),
+        "outside": lambda: score(where, "yelp", ours, best, **OUTSIDE_MODELS),
+        "learning": lambda: score(where, "yelp", small, [], **OUTSIDE_MODELS),
         "published-yelp": lambda: score(where, "yelp", ours, where.systems("yelp")),
         "published-amazon": lambda: score(where, "amazon", [], where.systems("amazon")),
         "published-imdb": lambda: score(where, "imdb", [], where.systems("imdb")),

@@ -1,8 +1,9 @@
 """Measure seq2seq beside Seq2SeqTrainer and bare CTranslate2. Needs no Ray, and `accelerate`.
 
-    python benchmarks/generator.py RUN [--only training|rewriting|spans]
+    python benchmarks/generator.py RUN [--only training|rewriting]
 
-RUN is a finished seq2seq run that still has its stages. It prints JSON Lines.
+RUN is a finished seq2seq run that still has its stages, trained with --no-quality from an
+encoder-decoder of Hugging Face, such as --set base=facebook/bart-base. It prints JSON Lines.
 """
 
 import argparse
@@ -25,13 +26,14 @@ from raytst.evaluation.scores import quick_scores
 from raytst.memory import keep_freed_memory
 from raytst.methods.generative.examples import PairExamples
 from raytst.methods.generative.method import Seq2Seq
+from raytst.methods.generative.network import FOLDER
 from raytst.methods.generative.search import TorchSearch
 from raytst.model_folder import load_model
 from raytst.rewriter import Rewriter
-from raytst.rewriter.records import Request
 from raytst.runs.folder import Run
 from raytst.runs.plan import Plan
 from raytst.storage import Location
+from raytst.training.examples import Examples
 from raytst.training.loop import Loop
 
 HELD_OUT = 256  # pairs, for the loss
@@ -44,7 +46,9 @@ def training(plan: Plan, count: int) -> dict[str, Any]:
 
     def part(chosen: np.ndarray) -> PairExamples:
         offsets = examples.offsets[chosen].tolist()
-        return PairExamples.of([rows[row] for row in chosen], [0] * len(chosen), offsets)
+        return PairExamples(
+            **vars(Examples.of([rows[i] for i in chosen], [0] * len(chosen), offsets))
+        )
 
     train, held = part(order[:count]), part(order[-HELD_OUT:])
 
@@ -97,7 +101,7 @@ def rewriting(plan: Plan, model: Any) -> dict[str, Any]:
 
     for name, work in (("bare CTranslate2", bare), ("raytst", whole), ("raytst on torch", whole)):
         if name.endswith("torch"):
-            model.search = TorchSearch(model.network)
+            model.search = TorchSearch(Path(plan.run.model.uri) / FOLDER, torch.device("cpu"))
         rewrite_items(rewriter, items[:16])
         outputs, seconds = timed(work)
         scores = quick_scores(items, outputs, metrics)
@@ -106,50 +110,24 @@ def rewriting(plan: Plan, model: Any) -> dict[str, Any]:
     return found
 
 
-@torch.no_grad()
-def spans(plan: Plan, model: Any) -> dict[str, Any]:
-    """How often protection acts: on dev as it is, and with a span put into every sentence."""
-    engine, found = Rewriter(model)._engine, {}
-    added = ("https://example.org/a?b=1", "@zoe", "$18.50", "😡", "2024")
-    random = np.random.default_rng(0)
-
-    def with_span(text: str) -> str:
-        words = text.split()
-        words.insert(random.integers(len(words) + 1), added[random.integers(len(added))])
-        return " ".join(words)
-
-    for name, change in (("as it is", str), ("a span in each", with_span)):
-        requests = [Request(change(item.text), item.target) for item in plan.dev_items()]
-        segments = [s.segment for r in requests for s in engine.sentences(r) if s.segment.locked]
-        drafts = engine._in_batches(model.drafts, segments)
-        changed = [[draft for draft in each if draft.edits] for each in drafts]
-        found[name] = {
-            "sentences": len(requests),
-            "with a span": len(segments),
-            "only mended candidates": sum(all(d.mended for d in c) for c in changed if c),
-            "no rewrite left": sum(not each for each in changed),
-        }
-    return found
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
-    parser.add_argument("--only", action="append", choices=["training", "rewriting", "spans"])
+    parser.add_argument("--only", action="append", choices=["training", "rewriting"])
     parser.add_argument("--pairs", type=int, default=1600, help="for each side to train on")
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     keep_freed_memory()
     run = Run.open(Location.of(args.run))
-    for name in args.only or ("training", "rewriting", "spans"):
-        model = load_model(run.folder)[0]
-        plan = Plan(run, "seq2seq", model.settings)
-        if name == "training":
-            result = training(plan, args.pairs)
-        else:
-            result = {"rewriting": rewriting, "spans": spans}[name](plan, model)
-        print(json.dumps({name: result}), flush=True)
+    model = load_model(run.folder, "cpu")[0]
+    plan = Plan(run, "seq2seq", model.settings)
+    cases = {
+        "training": lambda: training(plan, args.pairs),
+        "rewriting": lambda: rewriting(plan, model),
+    }
+    for name in args.only or cases:
+        print(json.dumps({name: cases[name]()}), flush=True)
 
 
 if __name__ == "__main__":

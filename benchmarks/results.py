@@ -59,13 +59,12 @@ def plot_strengths(curve: Sequence[dict[str, Any]], systems: Sequence[dict[str, 
 
 def main() -> None:
     data = {file.stem: json.loads(file.read_text()) for file in HERE.glob("scores/*.json")}
-    if "strengths" in data:
-        plot_strengths(data["strengths"]["rows"], data["published-yelp"]["rows"])
+    plot_strengths(data["strengths"]["rows"], data["published-yelp"]["rows"])
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=False, keep_trailing_newline=True
     )
     template = environment.from_string((HERE / "results.md.j2").read_text())
-    page = template.render(data=data, table=table, scores=scores, changes=changes)
+    page = template.render(data=data, scores=scores, changes=changes)
     (HERE.parent / "docs" / "results.md").write_text(page)
 
 

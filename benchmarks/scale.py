@@ -1,7 +1,7 @@
 """Measure how time and memory grow with the size of a file.
 
     python benchmarks/scale.py transfer CORPUS MODEL --to STYLE   # 100,000 and 1,000,000 lines
-    python benchmarks/scale.py train CORPUS [--beside CHECKOUT]   # 180,000 and 1,800,000 rows
+    python benchmarks/scale.py train CORPUS                       # 180,000 and 1,800,000 rows
 
 The files repeat the corpus's rows, each with a number of its own. To keep the transfer short,
 49 lines in 50 are already in the target style. `train` gives the editor a few steps on two workers.
@@ -46,12 +46,11 @@ def write_corpus(corpus: str, size: int, file: Path) -> None:
         csv.writer(sink).writerows(numbered(itertools.cycle(training_rows(corpus)), size))
 
 
-def watched(arguments: list[object], checkout: Path, log: Path) -> dict[str, float]:
+def watched(arguments: list[object], log: Path) -> dict[str, float]:
     found, started = {"driver_mb": 0.0}, time.monotonic()
     command = [sys.executable, "-m", "raytst", *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
     with log.open("w") as sink:
-        driver = psutil.Popen(command, stdout=sink, stderr=sink, cwd=checkout, env=environment)
+        driver = psutil.Popen(command, stdout=sink, stderr=sink, cwd=Path(__file__).parent.parent)
     while driver.poll() is None:
         if "Tokenised" in log.read_text():
             found.setdefault("preparing_seconds", round(time.monotonic() - started))
@@ -66,7 +65,7 @@ def watched(arguments: list[object], checkout: Path, log: Path) -> dict[str, flo
     return found | {"seconds": round(time.monotonic() - started)}
 
 
-def measure(args: argparse.Namespace, size: int, checkout: Path) -> dict[str, float]:
+def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if args.what == "train":
@@ -81,7 +80,7 @@ def measure(args: argparse.Namespace, size: int, checkout: Path) -> dict[str, fl
             file.write_text("".join(f"{text}\n" for text, _ in numbered(rows, size)))
             line = ["transfer", args.model, "--to", args.to, "--input", file]
             line += ["--output", scratch / "out"]
-        return {"rows": size} | watched([*line], checkout, scratch / "log")
+        return {"rows": size} | watched([*line], scratch / "log")
 
 
 def main() -> None:
@@ -90,14 +89,11 @@ def main() -> None:
     parser.add_argument("corpus")
     parser.add_argument("model", nargs="?", type=os.path.abspath)
     parser.add_argument("--to")
-    parser.add_argument("--beside", type=Path, help="a checkout of another release")
     args = parser.parse_args()
     rows = 100_000 if args.what == "transfer" else 180_000
-    for checkout in filter(None, (Path(__file__).parent.parent, args.beside)):
-        small, large = (measure(args, rows * n, checkout.resolve()) for n in (1, 10))
-        ratios = {key: round(large[key] / small[key], 2) for key in small}
-        report = {"checkout": str(checkout), "small": small, "large": large, "ratios": ratios}
-        print(json.dumps(report), flush=True)
+    small, large = (measure(args, rows * n) for n in (1, 10))
+    ratios = {key: round(large[key] / small[key], 2) for key in small}
+    print(json.dumps({"small": small, "large": large, "ratios": ratios}))
 
 
 if __name__ == "__main__":
