@@ -167,7 +167,7 @@ def run_experiment(name: str, where: Folders, workers: int | None) -> dict[str, 
 
 
 def rewritten(corpus: str, run: Path, strength: float = 0.5) -> Path:
-    """The prefix of a two-style model's rewrites of the test set, written once for each model id."""
+    """The prefix of a two-style model's rewrites of the test set, kept by the model's id."""
     card = read_card(Location.of(run))[1]
     prefix, load = run / f"{card.id}-{round(100 * strength)}", cache(raytst.load)
     for style in card.styles:

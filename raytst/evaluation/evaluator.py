@@ -133,8 +133,8 @@ class Evaluator:
             )
 
         test = [row for row in held if row.split == "test"]
-        verdicts = self._classify([row.text for row in test], [row.context for row in test])
-        right = [verdict == row.style for verdict, row in zip(verdicts, test, strict=True)]
+        predicted = self._classify([row.text for row in test], [row.context for row in test])
+        right = [style == row.style for style, row in zip(predicted, test, strict=True)]
         self.signature |= {
             "judge_test_accuracy": round(100 * sum(right) / len(right), 2),
             "judge_data": data.key,

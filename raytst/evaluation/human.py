@@ -38,7 +38,7 @@ def write_sheets(
     raters: int,
     seed: int | None,
 ) -> None:
-    """All text is cased and spaced alike, so that no system is known by its habits."""
+    """All text is cased and spaced alike, so that raters cannot recognise a system."""
     if protocol not in QUESTIONS:
         raise unknown("protocol", protocol, QUESTIONS)
     if protocol == "ab" and len(outputs) != 2:

@@ -57,7 +57,7 @@ class _Pretrained:
 
 
 class PretrainedClassifier(_Pretrained):
-    """A classifier whose labels are matched to the styles by name, or else by its dev verdicts."""
+    """A classifier whose labels are matched to the styles by name, or else on dev."""
 
     def __init__(self, name: str, styles: Sequence[str], dev: Sequence[Item]) -> None:
         super().__init__(name, "AutoModelForSequenceClassification")
@@ -119,7 +119,7 @@ class BertScore:
             layers = tuned.get(name) or tuned.get(name.rpartition("/")[2])
             self.layers = layers or transformers.AutoConfig.from_pretrained(name).num_hidden_layers
             self._scorer = library.BERTScorer(name, self.layers, use_fast_tokenizer=True)
-        # The library has no argument for the precision, and cuts a long text without a word.
+        # The library has no argument for the precision, and cuts a long text silently.
         self.name, self.tokenizer = name, self._scorer._tokenizer
         _set_limit(self.tokenizer, self._scorer._model.float())
 

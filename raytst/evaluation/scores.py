@@ -56,14 +56,14 @@ def statistics(
     classify: Classify | None = None,
 ) -> Statistics:
     classify, contexts = classify or models.styles_of, [item.context for item in items]
-    verdicts = classify(outputs, contexts)
+    predicted = classify(outputs, contexts)
     # Where the classifier already mistakes the source for the target, any output would pass.
     before_styles = classify([item.text for item in items], contexts)
     needed_change = np.array(before_styles) != [item.target for item in items]
     ours, theirs = [plain(item.text) for item in items], [plain(output) for output in outputs]
     pairs = list(zip(theirs, ours, strict=True))
     success = np.array(
-        [v == i.target and bool(o) for v, i, o in zip(verdicts, items, theirs, strict=True)]
+        [v == i.target and bool(o) for v, i, o in zip(predicted, items, theirs, strict=True)]
     )
     own = [bleu_counts(output, [source]) for output, source in pairs]
     content = np.array([sentence_bleu(counts) for counts in own])

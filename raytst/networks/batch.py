@@ -19,7 +19,7 @@ class Batch:
     lengths: Tensor  # [batch]
     offsets: Tensor  # [batch], where the text starts
     styles: Tensor  # [batch]: the label in training, the target in a rewrite
-    style_mask: Tensor | None = None  # [batch, time], the method's annotation of each token
+    style_mask: Tensor | None = None  # [batch, time], how much of each token is hidden
     words: Sequence[Sequence[str]] = ()  # in a rewrite, how each row's text is spelt
 
     @classmethod

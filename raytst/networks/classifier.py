@@ -19,7 +19,7 @@ from raytst.storage import Location
 
 @dataclass(frozen=True)
 class ClassifierSpec:
-    """All that decides a trained classifier, besides its data."""
+    """Everything that determines a trained classifier, besides its data."""
 
     cell: Literal["lstm", "gru"]
     bidirectional: bool

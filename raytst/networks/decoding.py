@@ -61,7 +61,7 @@ class _Row:
         self.source, self.offset = source, offset
         self.pending = [index for index, lock in enumerate(locked) if lock]
         self.output: list[int] = []
-        self.anchors = [(-1, -1)]  # (source, output) positions of the locked tokens written
+        self.locks_written = [(-1, -1)]  # their positions in the source and the output
         self.cursor = 0
         self.done = False
 
@@ -75,17 +75,17 @@ class _Row:
             return END
         room = len(self.source) + EXTRA_TOKENS - len(self.output)
         if word == END and len(self.source) - self.cursor > EXTRA_TOKENS:
-            word = self.due  # a decoder that loses its way may not drop the rest
-        if self.anchors[-1][0] == len(self.source) - 1:
-            word = END  # what ends in a locked token still does
+            word = self.due  # a decoder may not stop early and drop the rest
+        if self.locks_written[-1][0] == len(self.source) - 1:
+            word = END  # a text that ended in a locked token must still end in it
         ahead = self.source[self.cursor : self.cursor + _LOOKAHEAD]
         found = self.cursor + ahead.index(word) if word in ahead else None
         if self.pending:
             lock = self.pending[0]
-            in_phrase = self.anchors[-1][0] == lock - 1
+            in_phrase = self.locks_written[-1][0] == lock - 1
             reached = found is not None and found >= lock
             if reached or in_phrase or word == END or room <= len(self.pending):
-                self.anchors.append((self.pending.pop(0), len(self.output)))
+                self.locks_written.append((self.pending.pop(0), len(self.output)))
                 word = self.source[lock]
                 self.output.append(word)
                 self.cursor = lock + 1
@@ -107,7 +107,7 @@ class _Row:
             return []  # an empty sentence is no rewrite
         splices = []
         ends = (len(self.source), len(self.output))
-        for (i, j), (next_i, next_j) in itertools.pairwise([*self.anchors, ends]):
+        for (i, j), (next_i, next_j) in itertools.pairwise([*self.locks_written, ends]):
             old, new = self.source[i + 1 : next_i], self.output[j + 1 : next_j]
             start = i + 1 - self.offset
             matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)

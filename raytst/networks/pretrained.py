@@ -59,7 +59,7 @@ def position_limit(model: Any) -> int:
     positions = getattr(model.config, "max_position_embeddings", -1)  # XLNet says -1 for no limit
     for name, module in model.named_modules():
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None):
-            positions -= module.padding_idx + 1  # RoBERTa's kin count from after the padding's id
+            positions -= module.padding_idx + 1  # models like RoBERTa count from there
     return positions if positions > 0 else sys.maxsize
 
 
@@ -110,7 +110,7 @@ class PretrainedEncoder(nn.Module):
         self.texts = {name: (folder / name).read_text("utf-8") for name in (CONFIG, TOKENIZER)}
         card = json.loads(self.texts[CONFIG])
         # Dropout costs a CPU a third of a step, and so short a fine-tuning does not need it.
-        config = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
+        config: Any = {k: 0.0 if "dropout" in k and v else v for k, v in card["config"].items()}
         self.model = transformers.AutoModel.from_config(
             transformers.AutoConfig.for_model(**config), attn_implementation="eager"
         ).float()  # the config names the precision that it was published in

@@ -32,8 +32,36 @@ def train_classifier(
     device: str | None = None,
 ) -> tuple[Classifier, dict[str, float]]:
     """Returns the frozen classifier with the least dev loss, and its dev scores."""
-    device = device or best_device().type
-    fit = partial(_train, spec, words, train, dev, progress, device)
+    device, counts = device or best_device().type, np.bincount(train.styles)
+    # Every style weighs the same, or a rare one would never be predicted.
+    balance = torch.tensor(counts.mean() / counts, dtype=torch.float32)
+    dev_rows, dev_styles = dev.rows(), torch.tensor(dev.styles).long()
+    batch_size = max(64, scaled_batch_size(len(train), 256))
+    epochs = spec.epochs or scaled_epochs(len(train), at_100k=2, most=4)
+    fewest = 400 if spec.lambda_con else 120  # the first steps only lower the conicity
+
+    def validate(model: Classifier) -> dict[str, float]:
+        probabilities = model.probabilities(dev_rows)
+        loss = cross_entropy(probabilities.clamp(min=0.02).log(), dev_styles, balance)
+        right = probabilities.argmax(-1) == dev_styles
+        return {"log_likelihood": -loss.item(), "accuracy": 100 * right.float().mean().item()}
+
+    def fit(salience: Tensor | None = None) -> tuple[Classifier, dict[str, float]]:
+        torch.manual_seed(spec.seed)
+        model = Classifier(spec, words, len(counts)).to(device)
+        phase = Phase(
+            "classify",
+            partial(classifier_losses, model, balance.to(device), salience=salience),
+            list(model.parameters()),
+            steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else fewest),
+            batch_size=batch_size,
+            learning_rate=6e-3,
+            validations=1 if spec.lambda_con else 4,  # conicity falls late, unseen by the dev loss
+        )
+        hooks = Hooks(partial(validate, model), "log_likelihood", progress)
+        scores = Loop(model, train, spec.seed, hooks).fit([phase]).best
+        return model.requires_grad_(False), scores
+
     if not spec.two_sided:
         return fit()
     salience = style_salience(train, words).to(device)
@@ -45,46 +73,6 @@ def train_classifier(
             return model, scores
     model, scores = fit(salience)
     return model, scores | {"steered": 1}
-
-
-def _train(
-    spec: ClassifierSpec,
-    words: int,
-    train: Examples,
-    dev: Examples,
-    progress: Callable[[str, int, int], None],
-    device: str,
-    salience: Tensor | None = None,
-) -> tuple[Classifier, dict[str, float]]:
-    counts = np.bincount(train.styles)
-    torch.manual_seed(spec.seed)
-    model = Classifier(spec, words, len(counts)).to(device)
-    # Every style weighs the same, or a rare one would never be predicted.
-    balance = torch.tensor(counts.mean() / counts, dtype=torch.float32)
-    dev_rows, dev_styles = dev.rows(), torch.tensor(dev.styles).long()
-
-    def validate() -> dict[str, float]:
-        probabilities = model.probabilities(dev_rows)
-        loss = cross_entropy(probabilities.clamp(min=0.02).log(), dev_styles, balance)
-        right = probabilities.argmax(-1) == dev_styles
-        return {"log_likelihood": -loss.item(), "accuracy": 100 * right.float().mean().item()}
-
-    batch_size = max(64, scaled_batch_size(len(train), 256))
-    epochs = spec.epochs or scaled_epochs(len(train), at_100k=2, most=4)
-    fewest = 400 if spec.lambda_con else 120  # the first steps only lower the conicity
-    phase = Phase(
-        "classify",
-        partial(classifier_losses, model, balance.to(device), salience=salience),
-        list(model.parameters()),
-        steps=max(math.ceil(epochs * len(train) / batch_size), 1 if spec.epochs else fewest),
-        batch_size=batch_size,
-        learning_rate=6e-3,
-        # Conicity falls late, and dev loss does not show it.
-        validations=1 if spec.lambda_con else 4,
-    )
-    hooks = Hooks(validate, "log_likelihood", progress)
-    position = Loop(model, train, spec.seed, hooks).fit([phase])
-    return model.requires_grad_(False), position.best
 
 
 def classifier_losses(

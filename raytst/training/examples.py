@@ -27,7 +27,7 @@ class TrainingSet(Protocol):
     def shares(
         self, batch_size: int, seed: Sequence[int], rank: int, world: int, start: int
     ) -> Iterator[Share]:
-        """Endless, from the step `start`. Over all ranks, each epoch has every row once."""
+        """An endless series from the step `start`. Over all ranks, an epoch has each row once."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Examples:
         )
 
     def plan(self, batch_size: int, seed: Sequence[int]) -> Iterator[np.ndarray]:
-        """Endless batches of row numbers, of like length. Each epoch has every row once."""
+        """Endless batches of row numbers, of similar length. Each epoch has every row once."""
         keys = self.sort_keys
         for epoch in itertools.count():
             random = np.random.default_rng([*seed, epoch])

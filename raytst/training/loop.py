@@ -30,7 +30,7 @@ _SAVING_SHARE = 0.04  # of the time, at most: a large model is saved less often
 class Hooks:
     """What the caller wants done along the way, on rank 0.
 
-    `report` alone runs on every rank. It hears each record, and whether its dev scores are a
+    `report` alone runs on every rank. It receives each record, and whether its dev scores are a
     forecast: only those during the last phase show what the finished model will be like.
     """
 
@@ -65,7 +65,7 @@ class Loop:
             self.model.load_state_dict(self.state.weights)
 
     def grown(self, phases: Sequence[Phase]) -> list[Phase]:
-        """With batches that suit the workers that began this training."""
+        """The phases, with batch sizes for the number of workers that began this training."""
         return [phase.grown(self.state.position.growth) for phase in phases]
 
     def fit(self, phases: Sequence[Phase]) -> Position:

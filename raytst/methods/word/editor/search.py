@@ -91,7 +91,7 @@ class Search:
                     yield edited
 
     def _score(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
-        """Returns those that are scored in full: a reranker reads only each sentence's best few."""
+        """Returns those that are scored in full. A reranker reads only a sentence's best few."""
         self._add_fluency(hypotheses)
         self._add(hypotheses, self.scorer.by_small_networks)
         if not self.scorer.model.reranker:
