@@ -13,7 +13,7 @@ RUN useradd --create-home --uid 1000 ray
 WORKDIR /home/ray/raytst
 COPY pyproject.toml README.md ./
 COPY raytst raytst
-RUN pip install --no-cache-dir ray==2.61.0 ".[pretrained,ctranslate2,teacher,mlflow]"
+RUN pip install --no-cache-dir ray==2.61.0 ".[mlflow]"
 COPY jobs jobs
 
 USER 1000

@@ -20,7 +20,7 @@ if [ ! -x "$python" ]; then
   python3 -c 'import ensurepip' || { sudo apt-get update && sudo apt-get install -y python3-venv; }
   python3 -m venv ~/raytst-env
 fi
-wanted=('ray==2.61.0' --editable "${project}[pretrained,ctranslate2,teacher,mlflow]" "${@:2}")
+wanted=('ray==2.61.0' --editable "${project}[mlflow]" "${@:2}")
 if [ "$role" = worker ]; then
   "$python" -m pip install --quiet --constraint "$versions" "${wanted[@]}"
 else

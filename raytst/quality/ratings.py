@@ -12,8 +12,8 @@ from raytst.quality.judge import is_copy
 UNKNOWN = -1  # a label that was not given
 # The judge learns nothing of these, so that its figures on them show how it generalises.
 HELD_OUT_STYLE = "confident"
-_HELD_OUT_DOMAINS = 14  # one in so many, by the hash of its name
-_DEV_SOURCES = 16  # the same, of the other sources
+HELD_OUT_DOMAINS = ("auto", "complaints", "office", "science", "youtube")
+_DEV_SOURCES = 18  # of the other sources, one in so many, by its hash
 _CORPUS_ROWS = {
     "needs rewriting": 2200,
     "unchanged": 1200,
@@ -71,6 +71,6 @@ def of_corpus() -> Iterator[Rating]:
 def _split(source: str, to: str, domain: str) -> str:
     if to == HELD_OUT_STYLE:
         return "style"
-    if text_key(domain) % _HELD_OUT_DOMAINS == 0:
+    if domain in HELD_OUT_DOMAINS:
         return "domain"
     return "train" if text_key(source) % _DEV_SOURCES else "dev"
