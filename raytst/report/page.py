@@ -80,7 +80,7 @@ def _comparison(
         Plan(Run(places[name]) if others else run, engine.model.name, engine.model.settings)
         for name, engine in engines.items()
     ]
-    plans = [plan for plan in plans if plan.can_be_judged]
+    plans = [plan for plan in plans if plan.can_be_scored]
     return compare(engines, plans) if plans or others else None
 
 
@@ -97,7 +97,7 @@ def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict
     rewriter, plan = Rewriter(engine), Plan(run, engine.model.name, engine.model.settings)
     dev, copy, curve, usable = dict(engine.info["dev"]), {}, [], None
     # A user may have deleted the stages, which hold the dev sentences and their classifier.
-    items = plan.dev_items() if plan.can_be_judged else []
+    items = plan.dev_items() if plan.can_be_scored else []
     by_strength = {strength: rewrite_items(rewriter, items, strength) for strength in _STRENGTHS}
     rewrites = by_strength[DEFAULT_STRENGTH]
     if items:

@@ -70,7 +70,7 @@ class Plan:
         return TrainedClassifier(tokens, DEV_CLASSIFIER), LanguageModel(tokens)
 
     @property
-    def can_be_judged(self) -> bool:
+    def can_be_scored(self) -> bool:
         return all(map(self.run.store.has, (ROWS, *self._metric_stages())))
 
     def metric_models(self) -> MetricModels:

@@ -14,6 +14,6 @@ def random_rewrites(run: Run, count: int) -> list[Rewrite]:
     """Of dev sentences."""
     card = read_card(run.model)[1]
     plan = Plan(run, card.method, method_named(card.method).settings_type.stored(card.settings))
-    items = plan.dev_items() if plan.can_be_judged else []
+    items = plan.dev_items() if plan.can_be_scored else []
     chosen = random.Random(card.seed).sample(items, min(count, len(items)))
     return rewrite_items(Rewriter.load(run.model), chosen)
