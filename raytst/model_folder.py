@@ -97,10 +97,11 @@ def copy_model(source: Location, folder: Location) -> None:
 
 
 def copy_method_files(source: Location, card: Card, draft: Path) -> None:
-    """All but the judge, as today's format has them."""
+    """For a model that is to get a new judge, with which a generator needs no classifier."""
     with source.local() as folder:
         for name in card.sha256:
-            if not (_is_of_judge(name) or name == migrations.OLD_REHEARSAL):
+            is_unused = name == migrations.OLD_REHEARSAL or name.startswith("classifier.")
+            if not (_is_of_judge(name) or is_unused):
                 Location.of(folder / name).copy_to(Location.of(draft / name))
         migrations.add_coverage(folder, draft)
 

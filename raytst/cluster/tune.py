@@ -29,6 +29,7 @@ from raytst.errors import RaytstError
 from raytst.evaluation.evaluator import Protocol, evaluate
 from raytst.evaluation.models import MetricData, metric_models
 from raytst.model_folder import copy_model, is_model, read_card
+from raytst.runs.defaults import IMPLIED
 from raytst.runs.fitting import STOP, Job, read_history, tidy
 from raytst.runs.folder import METRICS, Run
 from raytst.runs.ledger import BEST, Ledger, Trial, changes, leaderboard
@@ -180,6 +181,7 @@ def _train_winner(
     space = next(space for space in search.spaces if space.method == best["method"])
     full = space.settings(best["values"])
     config = {"method": space.method, **full.model_dump(exclude_defaults=True), **best["values"]}
+    config |= full.model_dump(include=IMPLIED)  # or `train` would choose these again
     (run.folder / BEST).write_bytes(yaml.safe_dump(config, sort_keys=False).encode())
 
     folder, decided = ledger.folder(best["name"]), run.folder / "winner.json"

@@ -261,3 +261,8 @@ class Corpus:
         for style in self.targets or ():
             if self.paired and not self.summary.pairs[style]["train"]:
                 raise UserError(f"{self.name}: no training pair rewrites into {style!r}. Add some.")
+        wanted = self.targets or self.summary.pairs
+        if self.paired and not any(self.summary.pairs[style]["dev"] for style in wanted):
+            raise UserError(
+                f"{self.name}: has too few pairs into {quoted(wanted)} for dev. Add some."
+            )

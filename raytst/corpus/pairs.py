@@ -124,12 +124,16 @@ def _styles_of_columns(columns: Columns, used: list[int], options: Options) -> l
 
 
 def opposite_styles(tables: Iterable[pa.Table]) -> dict[str, str]:
-    """Two targets are each other's source style, unless they share sources."""
+    """Two targets are each other's source style, unless they share sources.
+
+    Nor are two of `english`'s styles that are no opposites, such as polite and concise.
+    """
     sources: dict[str, set[int]] = defaultdict(set)
     for table in tables:
         for row in table.filter(pc.field("style") == UNNAMED).select(["to", "key"]).to_pylist():
             sources[row["to"]].add(row["key"])
-    if len(sources) != 2:
+    opposites = ({"positive", "negative"}, {"formal", "casual"})
+    if len(sources) != 2 or ({*sources} <= {*packaged.STYLES} and {*sources} not in opposites):
         return {}
     (first, ours), (second, theirs) = sources.items()
     shared = len(ours & theirs) > min(len(ours), len(theirs)) / 10

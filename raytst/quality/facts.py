@@ -12,8 +12,8 @@ from raytst.text.tokens import HANDLE, LINK, NUMBER
 
 _DATES = {name.lower() for name in (*calendar.day_name, *calendar.month_name[1:])} - {"may"}
 _DIGITS = regex.compile(r"\d+(?:\.\d+)?")
-_PADDING = regex.compile(r"(?<=\d),(?=\d{3})|(?<=\d)[.:]00?\b|\b0+(?=\d)")
-_SHORT = 3  # letters by which "fri" is "Friday", and "Thurs" is "thursday"
+_PADDING = regex.compile(r"(?<=\d),(?=\d{3})|(?<=\d)[.:]00?(?!\d)|(?<![\d.,])0+(?=\d)")
+_AMOUNTS = {"both", "couple", "pair", "twice", "dozen", "fortnight"}  # a number may spell them out
 
 
 class _Facts(NamedTuple):
@@ -30,14 +30,18 @@ def changes_a_fact(source: str, rewrite: str) -> bool:
     What is only dropped may be minor detail, which is left to the network.
     """
     old, new = _facts(source), _facts(rewrite)
-    stems = {word[:_SHORT] for word in old.words}
     is_one = bool(old.words & {"one", "a", "an", "once", "first"})
     added_numbers = new.exact - old.exact - ({"1"} if is_one else set())
-    if old.exact <= new.exact:  # then a number in words may only spell out "a couple" or "both"
+    if old.exact <= new.exact and old.words & _AMOUNTS:
         added_numbers -= new.spelt
-    added_date = any(date[:_SHORT] not in stems for date in new.dates)
+    added_date = any(not _is_among(date, old.words) for date in new.dates)
     swapped_name = bool(old.names - new.words) and bool(new.names - old.words)
     return bool(added_numbers) or added_date or swapped_name
+
+
+def _is_among(date: str, words: set[str]) -> bool:
+    """Also as "fri", or as "fridays"."""
+    return any(len(word) >= 3 and date.startswith(word.removesuffix("s")) for word in words)
 
 
 def _facts(text: str) -> _Facts:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from raytst import english
 from raytst.corpus.pairs import UNNAMED
 from raytst.quality.adaptation import adapted
 from raytst.quality.judge import LearntJudge
@@ -46,6 +47,7 @@ class AdaptedJudge(TaskStage):
         examples = self._examples(store)
         # An inherited judge keeps what it knows, and corrections alone cannot show a style.
         known = {*judge.profile.styles, UNNAMED}
+        known.update(english.STYLES if store.facts(ROWS).get("unnamed_sources") else ())
         profile = judge.profile
         if not examples.keys() <= known:
             profile = adapted(judge, examples, ProgressFile(folder.parent))

@@ -46,6 +46,7 @@ def compare(engines: Mapping[str, Engine], plans: Sequence[Plan]) -> dict[str, A
     ]
     return {
         "run": plan.run.folder.name,
+        "has_learnt_dev": plan.has_learnt_dev,
         "shared": items,
         "sentences": len(items),
         "names": list(engines),

@@ -85,12 +85,13 @@ def _comparison(
 
 
 def _holds_model(folder: Location) -> bool:
-    return folder.is_folder() and (folder / "model" / CARD).exists()
+    return folder.name != "teacher" and folder.is_folder() and (folder / "model" / CARD).exists()
 
 
 def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict[str, Any]:
     """The scores are measured again, so that the verdict, the tables and the plot agree.
 
+    A model that has learnt its dev pairs keeps the scores that it had before it did.
     `shared` are a comparison's sentences, which the judge reads if the run has fewer of its own.
     """
     engine, history = Engine.load(folder, "cpu"), read_history(folder)
@@ -100,14 +101,14 @@ def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict
     items = plan.dev_items() if plan.can_be_scored else []
     by_strength = {strength: rewrite_items(rewriter, items, strength) for strength in _STRENGTHS}
     rewrites = by_strength[DEFAULT_STRENGTH]
-    if items:
+    if items and not plan.has_learnt_dev:
         metrics = plan.metric_models()
         copy = quick_scores(items, [item.text for item in items], metrics)
         for strength, found in by_strength.items():
             scores = quick_scores(items, [rewrite.text for rewrite in found], metrics)
             curve.append(scores | {"strength": strength})
             dev |= scores if strength == DEFAULT_STRENGTH else {}
-    if engine.judge and (judged := max(items, shared, key=len)):
+    if engine.judge and not plan.has_learnt_dev and (judged := max(items, shared, key=len)):
         found = rewrites if judged is items else rewrite_items(rewriter, judged)
         usable = usable_share(engine.judge, judged, found)
         dev["usable"], copy["usable"] = usable["share"], usable["share_of_copies"]
@@ -118,6 +119,7 @@ def _describe(run: Run, name: str, folder: Location, shared: list[Item]) -> dict
         "dev": dev,
         "baseline": copy,
         "sentences": len(items),
+        "has_learnt_dev": plan.has_learnt_dev,
         "verdict": verdict(dev, copy),
         "usable": usable,
         "curve": curve,

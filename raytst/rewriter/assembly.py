@@ -28,11 +28,17 @@ def rewritten_text(request: Request, sentences: list[Sentence]) -> Rewrite:
     best = _assemble(request, sentences, [sentence.best for sentence in sentences])
     others = _alternatives(request, sentences, best) if request.n_best > 1 else None
     usable = (best.quality.usable or 0) if best.quality else 0
-    if any(s.has_words for s in sentences) and usable < (request.min_quality or 0):
+    if best.status == "unchanged":  # what matters then is the chance that it needs no change
+        usable = min((_acceptable(s) for s in sentences if s.has_words), default=1)
+    if usable < (request.min_quality or 0):
         source = _assemble(request, sentences, [sentence.source for sentence in sentences])
         attempt = {"quality": best.quality, "failures": best.failures}
         return replace(source, status="withheld", alternatives=[best, *(others or ())], **attempt)  # type: ignore[arg-type]
     return replace(best, alternatives=others)
+
+
+def _acceptable(sentence: Sentence) -> float:
+    return sentence.best.verdict.acceptable if sentence.best.verdict else 0.0
 
 
 def _alternatives(request: Request, sentences: list[Sentence], best: Rewrite) -> list[Rewrite]:
@@ -58,7 +64,7 @@ def _assemble(request: Request, sentences: list[Sentence], versions: list[Versio
         for sentence, version in pairs
         for edit in version.edits
     ]
-    lengths = [len(sentence.segment.tokens) for sentence in sentences]
+    lengths = [0 if s.is_frame else len(s.segment.tokens) for s in sentences]
     score = sum(n * version.score for n, version in zip(lengths, versions, strict=True))
     failures = [Failure(s.segment.text, why) for s, v in pairs if (why := s.shortfall(v))]
     status: Status = "failed" if failures else "rewritten" if edits else "unchanged"
@@ -67,7 +73,7 @@ def _assemble(request: Request, sentences: list[Sentence], versions: list[Versio
         apply_edits(text, edits),
         request.to,
         status,
-        round(score / sum(lengths), 4),
+        round(score / max(1, sum(lengths)), 4),
         edits,
         quality=text_quality([version.verdict for s, version in pairs if s.has_words]),
         failures=failures,

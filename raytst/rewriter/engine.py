@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from raytst.errors import UserError, quoted, unknown
 from raytst.methods.base import Method, Segment
 from raytst.model_folder import Card, judge_folder, load_model, read_card
-from raytst.quality.base import Judge
+from raytst.quality.base import Case, Judge
 from raytst.quality.judge import open_judge
 from raytst.rewriter.assembly import masked_text, rewritten_text
 from raytst.rewriter.attempts import rewrite_by_classifier
@@ -16,7 +16,7 @@ from raytst.rewriter.proposer import Proposer
 from raytst.rewriter.ranking import judge_best, judged, rewrite_by_judge, search_further
 from raytst.rewriter.records import MOST_BEST, Request, Rewrite, Sentence
 from raytst.storage import Location, PathLike
-from raytst.text.messages import body_of
+from raytst.text.messages import body_and_frame
 from raytst.text.prose import prose_blocks
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
@@ -165,17 +165,24 @@ class Engine:
         sources = self._proposer.sources([sentence.segment for sentence in sentences])
         for sentence, source in zip(sentences, sources, strict=True):
             sentence.best, sentence.source, sentence.others = source, source, []
+        frames = [sentence for sentence in sentences if sentence.is_frame]
+        if frames and self.judge:  # an insult in the place of a name is no greeting
+            cases = [Case(s.segment.text, s.segment.text, "civil") for s in frames]
+            for sentence, verdict in zip(frames, self.judge.verdicts(cases), strict=True):
+                sentence.is_frame = not verdict or verdict.passes
+        body = [sentence for sentence in sentences if not sentence.is_frame]
+        for sentence in body:
             sentence.is_readable = self.model.reads(sentence.segment)
-        return [sentence for sentence in sentences if sentence.is_readable]
+        return [sentence for sentence in body if sentence.is_readable]
 
     def sentences(self, request: Request) -> list[Sentence]:
-        """For a generator, run-ons are split, and greetings and signatures are left out."""
+        """For a generator, run-ons are split, quotes left out, and a message's frame marked."""
         self._check_context(request)
         settings, generates = self.model.settings, self.model.open_vocabulary
-        text, blocks = (
-            request.text,
-            prose_blocks(body_of(request.text) if generates else request.text),
-        )
+        text = request.text
+        body, frame = body_and_frame(text) if generates else (text, "")
+        framing = prose_blocks(frame) if frame.strip() else []
+        blocks = sorted([*prose_blocks(body), *framing], key=lambda tokens: tokens[0].start)
         kept = {t for tokens in blocks for t in protected(text, tokens, request.keep, generates)}
         count = 2 * request.n_best - 1  # some will fall short of the style
         blank = Segment(
@@ -196,5 +203,5 @@ class Engine:
                 own = [Token(t.word, t.start - start, t.end - start, t.fixed) for t in piece]
                 locked = {mine for mine, token in zip(own, piece, strict=True) if token in kept}
                 segment = replace(blank, text=text[start:end], tokens=own, locked=locked)
-                sentences.append(Sentence(request, start, segment))
+                sentences.append(Sentence(request, start, segment, is_frame=tokens in framing))
         return sentences

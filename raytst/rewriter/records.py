@@ -108,11 +108,12 @@ class Sentence:
     others: list[Version] = field(default_factory=list)
     mask: Sequence[tuple[float, bool]] = ()
     is_readable: bool = True
+    is_frame: bool = False  # of a message: its greeting or signature, which stays
 
     @property
     def has_words(self) -> bool:
-        """An emoji, a link or a number alone has no style to get wrong."""
-        return any(token.word[0].isalpha() for token in self.segment.tokens)
+        """Of the body. A signature, an emoji or a number alone has no style to get wrong."""
+        return not self.is_frame and any(token.word[0].isalpha() for token in self.segment.tokens)
 
     def text_of(self, version: Version) -> str:
         return apply_edits(self.segment.text, version.edits)

@@ -58,7 +58,7 @@ def calibrate(
         judge, figures = _fitted(judge, reviewed, ratings)
         result |= figures
     dev = {name: score for name, score in card.dev.items() if name != "usable"}
-    dev |= _on_dev(folder, judge, corpus) if corpus else {}
+    dev |= _on_dev(folder, judge, corpus) if corpus and not card.settings.get("learn_all") else {}
 
     def write(draft: Path) -> None:
         copy_method_files(folder, card, draft)

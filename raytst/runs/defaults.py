@@ -7,9 +7,13 @@ from raytst import english
 from raytst.corpus.corpus import Corpus
 from raytst.corpus.lengths import implied_by
 from raytst.methods import GENERATOR, METHODS, WORD_METHOD
+from raytst.methods.generative.stages import Base
 from raytst.methods.settings import Settings
+from raytst.model_folder import read_card
 from raytst.quality.language import corpus_language
+from raytst.storage import Location
 
+_SHIPPED = Location.of(english.MODEL)
 _SMALL_TABLE = 5000  # pairs: with fewer, the fifth that is held out is learnt too in the end
 # `raytst train english` rebuilds the shipped model with these.
 _ENGLISH_RECIPE: dict[str, Any] = {
@@ -23,14 +27,14 @@ _ENGLISH_RECIPE: dict[str, Any] = {
     "split_sentences": True,
     "max_tokens": 80,
 }
-_FROM_ENGLISH = {"base": english.NAME, "lora": 16, "dev_rows": 100}
+_FROM_ENGLISH = {"lora": 16, "dev_rows": 100}
 # Its rewrites are good English already, so back-translation would only add the corpus's noise.
 _TAUGHT_BY_ENGLISH = {
-    "teacher": english.NAME,
     "teacher_rows": 2000,
     "back_translated": 0,
     "epochs": 1,
 }
+IMPLIED = {"base", "teacher", *_FROM_ENGLISH, *_TAUGHT_BY_ENGLISH} - {"dev_rows", "epochs"}
 
 
 def default_method(corpus: Corpus, preset: str | None, given: Mapping[str, Any]) -> str:
@@ -55,13 +59,16 @@ def implied_settings(
         implied["learn_all"] = sum(n["train"] for n in summary.pairs.values()) < _SMALL_TABLE
     if corpus_language(corpus):
         return implied
-    if given.get("base", english.NAME) == english.NAME:
-        implied |= _FROM_ENGLISH
-        if "max_tokens" in implied:  # it has learnt longer sentences than the corpus may have
-            implied["max_tokens"] = max(implied["max_tokens"], _ENGLISH_RECIPE["max_tokens"])
+    name = english.NAME if english.located(english.NAME) == _SHIPPED else _SHIPPED.uri
+    if (base := Base(str(given.get("base", name)))).is_english:
+        implied |= _FROM_ENGLISH | {"base": name}
+    if base.model and "max_tokens" in implied:  # it may have learnt longer texts than these
+        learnt = read_card(base.model)[1].settings
+        implied["max_tokens"] = max(implied["max_tokens"], learnt["max_tokens"])
+        implied["split_sentences"] &= learnt["split_sentences"]
     knows_styles = {*(corpus.targets or corpus.styles)} <= {*english.STYLES}
-    if not corpus.paired and knows_styles and given.get("teacher", english.NAME) == english.NAME:
-        implied |= _TAUGHT_BY_ENGLISH
+    if not corpus.paired and knows_styles and given.get("teacher", name) == name:
+        implied |= _TAUGHT_BY_ENGLISH | {"teacher": name}
     return implied
 
 

@@ -35,6 +35,11 @@ class Plan:
         return self.run.objective == USABLE
 
     @property
+    def has_learnt_dev(self) -> bool:
+        """Whether the finished model has seen the dev pairs, which then cannot score it."""
+        return bool(getattr(self.settings, "learn_all", False))
+
+    @property
     def stages(self) -> dict[str, Stage]:
         """The method's own, and the judge and the metrics' models that choose its checkpoint."""
         classifier, language_model = self._metric_stages()

@@ -1,5 +1,7 @@
 """The lines of a message that are not its body: the greeting, quoted text and the signature."""
 
+from collections.abc import Set
+
 import regex
 
 _NAME = r"(?-i:\p{Lu}[\p{L}.'’-]*+)"
@@ -16,17 +18,18 @@ _SIGN_OFF = regex.compile(
     regex.IGNORECASE,
 )
 _QUOTED = regex.compile(r">.*|On .{1,200} wrote:")
-_SENTENCE = regex.compile(r"\p{Ll}{2} \p{Ll}.*[.!?]$")
+_SENTENCE = regex.compile(r"\p{Ll}{2} \p{Ll}.*[.!?]$|^\p{Ll}+ \p{Ll}+ \p{Ll}")
 _SIGNATURE_LINES, _SIGNATURE_WORDS = 6, 8  # at most, after the sign-off and in each line
 
 
-def body_of(text: str) -> str:
-    """The text with all other lines blanked, so that its offsets still hold."""
+def body_and_frame(text: str) -> tuple[str, str]:
+    """The body, and the greeting and signature. Other lines are blanked, so offsets still hold."""
     lines = text.splitlines(keepends=True)
     own = {n: line.strip() for n, line in enumerate(lines) if line.strip()}
     if len(own) < 2:
-        return text
+        return text, ""
     own = {n: line for n, line in own.items() if not _QUOTED.fullmatch(line)}
+    unquoted = {*own}
     if own and _GREETING.fullmatch(own[first := min(own)]) and not _SIGN_OFF.fullmatch(own[first]):
         del own[first]
     last = list(own)[-_SIGNATURE_LINES - 1 :]
@@ -35,7 +38,11 @@ def body_of(text: str) -> str:
             if len(own[number].split()) > _SIGNATURE_WORDS or _SENTENCE.search(own[number]):
                 break
             del own[number]
+    return _only(lines, own.keys()), _only(lines, unquoted - own.keys())
+
+
+def _only(lines: list[str], numbers: Set[int]) -> str:
     return "".join(
-        line if number in own or not line.strip() else "\n" * len(line)
+        line if number in numbers or not line.strip() else "\n" * len(line)
         for number, line in enumerate(lines)
     )

@@ -97,7 +97,7 @@ def _blocks(text: str) -> Iterator[tuple[int, int]]:
     for token in _MARKDOWN.parse(text):
         span = range(*token.map or (0, 0))
         # An indented first line, or an indented text, is prose.
-        if token.type == "fence" or (token.type == "code_block" and text[:1].strip()):
+        if token.type == "fence" or (token.type == "code_block" and text.lstrip("\n")[:1].strip()):
             code.update(span)
         opening.update(span[:1] if token.type == "inline" else ())
         in_table.update(span if token.type == "table_open" else ())

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raytst.text.messages import body_of
+from raytst.text.messages import body_and_frame
 from raytst.text.prose import prose_tokens
 from raytst.text.protection import protected
 from raytst.text.sentences import pieces
@@ -17,12 +17,13 @@ from raytst.text.spacing import naturally_spaced, spaced_like
         ("Fix it.\n\nOn 3 May, Ana wrote:\n> this is junk", "Fix it."),
         ("Hey idiot,\nfix it.", "Hey idiot, fix it."),
         ("No.\nThanks,\nSam\nPS: you are useless.", "No. PS: you are useless."),
+        ("Thanks\nyou are an idiot", "you are an idiot"),
         ("Thanks for nothing.", "Thanks for nothing."),
     ],
 )
 def test_only_the_frame_of_a_message_is_blanked(text, body):
-    assert " ".join(body_of(text).split()) == body
-    assert len(body_of(text)) == len(text)
+    assert " ".join(body_and_frame(text)[0].split()) == body
+    assert len(body_and_frame(text)[0]) == len(text)
 
 
 def test_a_run_on_sentence_is_cut_between_clauses_and_loses_none():

@@ -129,6 +129,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
                 coverage |= Coverage.load(folder)
             if "style classifier" in stages:
                 scorer = StyleScorer.load(folder) if targets else None
+                if targets and not scorer:
+                    warn("without a judge, the model keeps only this corpus's styles of its base's")
                 if not scorer:
                     styles, targets, scorer = store.styles, [], StyleScorer.of_run(settings, store)
             model = cls(settings, styles, coverage, scorer)

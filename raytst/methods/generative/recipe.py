@@ -14,17 +14,19 @@ _SHARED = {"seed", "max_tokens", "split_sentences", "max_steps", "precision", "c
 
 
 def pair_stages(settings: Seq2SeqSettings, judged: bool) -> dict[str, Stage]:
-    """The last is the pairs. Without a judge, each sound rewrite is learnt backwards only."""
+    """The last is the pairs. Without a judge, a teacher that is back-translated is only that."""
     teacher: TeacherStage = StoredTeacher(settings.teacher)
     if settings.teacher in TEACHING_METHODS:
         shared = settings.model_dump(include=_SHARED | {"dev_rows"})
         teacher = TrainedTeacher(settings.teacher, shared | {"budget": settings.teacher_budget})
     sentence_tokens = settings.max_tokens if settings.split_sentences else None
-    backwards = settings.back_translated if judged else 1.0
+    is_unchecked = not judged and settings.back_translated > 0
+    backwards = 1.0 if is_unchecked else settings.back_translated
     sample = Sample(teacher, settings.teacher_rows, sentence_tokens, all_styles=backwards > 0)
     generate = Generate(sample, teacher, settings.candidates if judged else 1)
     judge = JudgeCandidates(generate, ADAPTED_JUDGE if judged else None)
-    select = SelectForTraining(judge, settings.min_quality if judged else None, backwards)
+    bar = None if is_unchecked else settings.min_quality * judged
+    select = SelectForTraining(judge, bar, backwards)
     return {
         "teacher": teacher,
         "sample": sample,

@@ -39,7 +39,8 @@ class Base(DriverStage):
 
     @property
     def is_english(self) -> bool:
-        return self.model == Location.of(english.MODEL)
+        """Or a calibrated copy of it: no other model is an adapter without its generator."""
+        return bool(self.model and not (self.model / network.FOLDER).exists())
 
     def check(self) -> None:
         if not self.model:
