@@ -1,5 +1,6 @@
 """The package as a user gets it: outside the checkout, with nothing but what was installed."""
 
+import json
 import os
 import subprocess
 import sys
@@ -37,9 +38,14 @@ def test_a_wheel_has_every_file_and_runs_the_demo(tmp_path):
     )
     assert str(tmp_path / "site") in where
 
-    output = subprocess.check_output([tmp_path / "site" / "bin" / "raytst", "demo"], **options)
+    demo = [tmp_path / "site" / "bin" / "raytst", "demo"]
+    output = subprocess.check_output(demo, stderr=subprocess.STDOUT, **options)
     print(output)
     assert all(word in output for word in ("synthetic", "samlm", "racoln", "(copy the input)"))
+    assert "The model will have no judge" not in output  # it never asked for that download
+    for method in ("samlm", "racoln"):
+        card = json.loads((tmp_path / "runs/demo" / method / "model/model.json").read_text())
+        assert card["dev"]["joint"] > 20, method
     subprocess.run(
         [tmp_path / "site" / "bin" / "raytst", "report", "runs/demo"], check=True, **options
     )

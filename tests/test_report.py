@@ -6,7 +6,6 @@ import pytest
 
 from raytst.model_folder import copy_method_files, read_card, write_model
 from raytst.report.verdict import verdict
-from raytst.runs.folder import Run
 from raytst.storage import Location
 from tests import toy_pairs
 from tests.toy_pairs import PAIRS, QUICK, write_table
@@ -18,12 +17,10 @@ PHONE = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
 def runs(generator, base, tmp_path_factory):
     """A run that has learnt its pairs, a copy of its model, and a run that has hardly begun."""
     folder = tmp_path_factory.mktemp("runs")
-    with Run(Location.of(folder / "good")).claimed({}, resume=False, corpus="pairs"):
-        shutil.copytree(generator, folder / "good", dirs_exist_ok=True)
+    shutil.copytree(generator, folder / "good")
     shutil.copytree(generator / "model", folder / "twin")
     few, settings = write_table(folder / "few.csv", PAIRS[:50]), {"base": base, "max_steps": 30}
-    with Run(Location.of(folder / "<poor>")).claimed({}, resume=False, corpus="few.csv"):
-        toy_pairs.train(few, folder / "<poor>", QUICK | settings, pairs="rude,polite", to="polite")
+    toy_pairs.train(few, folder / "<poor>", QUICK | settings, pairs="rude,polite", to="polite")
     return folder
 
 
@@ -76,6 +73,17 @@ def test_a_model_ties_with_itself(report):
     find = report("good", "twin")
     assert find("#winner")[0].text.startswith("It is a tie between")
     assert not find('#comparison td[data-label="good"]')
+
+
+def test_a_history_that_was_cut_short_still_gives_a_report(generator, command, tmp_path):
+    run = shutil.copytree(generator, tmp_path / "run")
+    cut = (run / "metrics.jsonl").read_bytes()[:-10]
+    (run / "metrics.jsonl").write_bytes(cut)
+    command("report", run, "--output", tmp_path / "report.html")
+    assert "Training of seq2seq" in (tmp_path / "report.html").read_text()
+
+    (run / "metrics.jsonl").write_bytes(cut[10:])
+    assert "metrics.jsonl, line 1: is damaged" in command("report", run, status=2).errors
 
 
 SOUND = {"accuracy": 95, "self_bleu": 60, "copies": 0, "empty": 0, "repetitive": 0, "distinct": 99}

@@ -55,7 +55,7 @@ def test_a_worker_is_held_to_the_versions_that_the_head_got(tmp_path):
         return subprocess.check_output(command, env=home, text=True).split()
 
     head, worker = pip_arguments("head", "boto3"), pip_arguments("worker")
-    assert {"boto3", f"{ROOT}[pretrained,ctranslate2,teacher,mlflow]"} <= set(head)
+    assert {"boto3", f"{ROOT}[mlflow]"} <= set(head)
     assert any(argument.startswith(f"ray=={RAY_RELEASE}.") for argument in head)
     (synced,) = read("cluster.yaml")["cluster_synced_files"]
     versions = tmp_path / synced.removeprefix("~/")

@@ -156,6 +156,7 @@ def test_one_run_trains_a_teacher_makes_pairs_and_learns_them_through_a_stop(
     base, toy_corpus, tmp_path, command
 ):
     run, own = tmp_path / "run", {"teacher_rows": 400, "min_quality": 1, "epochs": 2}
+    own["candidates"] = 1  # of several, the judge might not choose the teacher's own best
     asked = ["train", toy_corpus, "--out", run, "--method", "seq2seq", "--to", "positive"]
     asked += flags(toy_pairs.QUICK | own | {"base": base, "teacher": "samlm", "max_steps": 150})
     with (

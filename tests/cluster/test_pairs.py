@@ -13,7 +13,9 @@ SOURCE, WANTED = toy_pairs.pair("soup", "awful", " today")
 
 @pytest.mark.slow
 def test_pairs_train_seq2seq_under_ddp_and_are_reported(base, pairs, tmp_path, command):
-    run, settings = tmp_path / "run", flags(toy_pairs.QUICK | {"base": base})
+    # With more beams, the judge might prefer another kind word to the one that was learnt.
+    own = {"base": base, "beams": 1, "learn_all": False}
+    run, settings = tmp_path / "run", flags(toy_pairs.QUICK | own)
     reading = ("--pairs", "rude,polite", "--to", "polite")
     output = command("train", pairs, "--out", run, *reading, "--workers", 2, *settings)
     assert "(seq2seq)" in output
@@ -32,6 +34,18 @@ def test_pairs_train_seq2seq_under_ddp_and_are_reported(base, pairs, tmp_path, c
     assert "started with quality" in command(*again, "--no-quality", status=2).errors
     errors = command("train", pairs, "--out", run, *reading[:2], "--resume", status=2).errors
     assert "was started with to=['polite']" in errors
+
+
+@pytest.mark.slow
+def test_a_small_table_is_learnt_whole_and_keeps_its_earlier_scores(base, pairs, tmp_path, command):
+    run, settings = tmp_path / "run", flags(toy_pairs.QUICK | {"base": base, "epochs": 1})
+    reading = ("--pairs", "rude,polite", "--to", "polite")
+    output = command("train", pairs, "--out", run, *reading, "--workers", 2, *settings)
+    assert "Picked at random" not in output  # it has no unseen sentences to show
+    command("report", run)
+    page = (run / "report.html").read_text()
+    assert "It was scored before it learnt its dev pairs" in page
+    assert f"An estimated {raytst.load(run).info['dev']['usable']:.0f}%" in page
 
 
 @pytest.mark.slow

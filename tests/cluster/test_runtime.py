@@ -104,7 +104,8 @@ def test_a_start_that_times_out_is_tried_again_and_then_explained(monkeypatch):
 
 def test_an_address_where_nothing_listens(toy_corpus, tmp_path, command):
     address = f"127.0.0.1:{free_port()}"
-    result = command("train", toy_corpus, "--out", tmp_path / "a", "--address", address, status=2)
+    train = ["train", toy_corpus, "--method", "samlm", "--out", tmp_path / "a"]
+    result = command(*train, "--address", address, status=2)
     assert f"cannot join Ray at '{address}'" in result.errors
 
 

@@ -11,6 +11,7 @@ import yaml
 import raytst
 from raytst.cli.jobs import completed
 from raytst.cluster.searcher import GentleAsha, LedgerSearch, MethodsInTurn
+from raytst.corpus.corpus import Corpus
 from raytst.errors import UserError
 from raytst.methods.settings import Range
 from raytst.runs.config import resolve
@@ -25,7 +26,7 @@ from tests.cluster.helpers import QUICK, read_lines, wait_for
 
 def search(tmp_path, config, methods=None):
     (tmp_path / "sweep.yaml").write_text(yaml.safe_dump(config))
-    return SweepSpec.resolve(methods, {}, tmp_path / "sweep.yaml", {}, {}, {})
+    return SweepSpec.resolve(methods, {}, tmp_path / "sweep.yaml", {}, Corpus("demo"), {})
 
 
 def test_a_config_changes_ranges_adds_settings_and_fixes_others(tmp_path):
@@ -129,6 +130,12 @@ def test_a_job_keeps_its_results_out_of_rays_temporary_copy(tmp_path, monkeypatc
     ]
 
 
+@pytest.mark.parametrize("switch", ["--resume", "--quality", "--no-quality"])
+def test_a_jobs_switch_takes_no_value(switch):
+    for arguments in (["a.csv", switch, "--out", "b"], ["a.csv", "--out", "b", switch]):
+        assert completed("train", arguments) == arguments
+
+
 @pytest.mark.slow
 def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     private_ray, toy_corpus, tmp_path, command, request
@@ -150,7 +157,7 @@ def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     assert [trial["error"] for trial in trials[:-1]] == [""] * 3
     assert "loss is nan" in trials[-1]["error"]
     card = json.loads((run / "model" / "model.json").read_text())
-    method, settings = resolve(None, None, run / "best.yaml", {}, {}, {})
+    method, settings = resolve(None, None, run / "best.yaml", {}, Corpus(toy_corpus), {})
     assert (method, settings.model_dump()) == (trials[0]["method"], card["settings"])
     short, full = (
         read_lines(f / "metrics.jsonl")[-1] for f in (run / "trials" / trials[0]["name"], run)
@@ -158,7 +165,7 @@ def test_a_sweep_survives_a_diverged_trial_and_trains_the_winner_in_full(
     assert full["step"] == pytest.approx(2 * short["step"], abs=2)
     assert raytst.load(run).styles == toys.STYLES
     assert not list((run / "trials").rglob("*.safetensors"))
-    # Three markers, and the style classifier and the judge that both methods share.
+    # Three markers, and the style classifier and the dev classifier that both methods share.
     assert sum(name.startswith("classifier") for name in os.listdir(run / "stages")) == 5
     assert set(os.listdir(run / "tensorboard")) == {"winner", *(t["name"] for t in trials)}
     wait_for(lambda: ray.available_resources().get("CPU") == 2, 30)

@@ -43,7 +43,7 @@ def test_the_model_is_good_and_stands_alone(run, tmp_path):
     rewriter = raytst.load(shutil.copytree(run / "model", tmp_path / "elsewhere"))
     assert rewriter.transfer("The waiter was rude.", "positive")[0].status == "rewritten"
     card = json.loads((run / "model" / "model.json").read_text())
-    assert (card["format_version"], card["seed"], card["settings"]["width"]) == (1, 3, 48)
+    assert (card["format_version"], card["seed"], card["settings"]["width"]) == (2, 3, 48)
     checks = [
         record["dev"]["joint"] for record in read_lines(run / "metrics.jsonl") if "dev" in record
     ]
@@ -105,21 +105,33 @@ def test_a_run_is_never_overwritten_or_changed(run, toy_corpus, command):
     assert "Continue it with --resume" in command(*train, run, status=2).errors
     assert "seed=3, not 0" in command(*train, run, "--resume", "--seed", 0, status=2).errors
     assert "is not a run" in command(*train, toy_corpus, "--resume", status=2).errors
-    assert "On dev: joint" in command("train", toy_corpus, "--out", run, "--resume")
+    assert "on dev: joint" in command("train", toy_corpus, "--out", run, "--resume")
     assert (run / "model" / "model.json").stat().st_mtime_ns == before
     with pytest.raises(raytst.UserError, match="another corpus"):
         raytst.train("demo", run, seed=3, settings=QUICK, resume=True)
 
 
 def test_an_impossible_request_fails_with_the_numbers(toy_corpus, tmp_path, command):
-    result = command("train", toy_corpus, "--out", tmp_path / "run", "--workers", 3, status=2)
+    train = ["train", toy_corpus, "--method", "samlm", "--out", tmp_path / "run"]
+    result = command(*train, "--workers", 3, status=2)
     assert "3 workers need 3 CPUs, and this cluster can have at most 2 CPUs" in result.errors
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("name", ["train", "sweep"])
+def test_the_demo_corpus_asks_for_no_judge(name, toy_corpus, tmp_path, command):
+    """A judge would be downloaded. Here it is out of reach, so asking for it gives a warning."""
+    for corpus, asks in ((toy_corpus, True), ("demo", False)):
+        options = ["--method", "samlm", "--out", tmp_path / "run", "--workers", 3]
+        errors = command(name, corpus, *options, status=2).errors
+        assert "3 workers need 3 CPUs" in errors
+        assert ("The model will have no judge" in errors) == asks
+
+
 def test_a_wait_for_nodes_that_never_come_ends(toy_corpus, tmp_path, command, monkeypatch):
     monkeypatch.setenv("RAYTST_NODE_WAIT", "0.02")
-    result = command("train", toy_corpus, "--out", tmp_path / "run", "--max-gpus", 2, status=1)
+    train = ["train", toy_corpus, "--method", "samlm", "--out", tmp_path / "run"]
+    result = command(*train, "--max-gpus", 2, status=1)
     assert "room for only 0 of 2 workers within 0.02 minutes" in result.errors
     assert not (tmp_path / "run").exists()
 

@@ -133,7 +133,7 @@ def test_mistakes_make_no_run(pairs, tmp_path, command, flags, message):
 @pytest.mark.parametrize("teacher", ["edtor", "seq2seq", "http://127.0.0.1:1/v1"])
 def test_a_wrong_teacher_makes_no_run(toy_corpus, base, tmp_path, teacher):
     settings = {"base": base, "teacher": teacher}
-    with pytest.raises(raytst.UserError, match=r"is no model, and none of .*`raytst pairs`"):
+    with pytest.raises(raytst.UserError, match=r"is no model, .*`raytst pairs`"):
         raytst.train(toy_corpus, tmp_path / "run", method="seq2seq", settings=settings)
     assert not (tmp_path / "run").exists()
 

@@ -167,8 +167,9 @@ def test_attempts_under_the_threshold_are_not_offered_as_rewrites(open_page, jud
     assert shown == pytest.approx([*best["quality"].values()], abs=0.01)
     assert len(page.all("#passed li, #not-passed li")) == len(best["alternatives"]) > 0
 
-    # The toy judge's figures are close together, so the threshold is set between two of them.
-    usable = [each["quality"]["usable"] for each in (best, *best["alternatives"])]
+    # A withheld answer lists its attempts in the judge's order. The threshold parts the first two.
+    ranked = page.ask(text=BAD, to="positive", min_quality=1, n_best=4)["alternatives"]
+    usable = [each["quality"]["usable"] for each in ranked]
     assert usable[0] > max(usable[1:])
     page["threshold"].send_keys("under 90")
     option = page.all("#threshold option")[-1]
@@ -182,7 +183,7 @@ def test_attempts_under_the_threshold_are_not_offered_as_rewrites(open_page, jud
 
     page.browser.execute_script(set_value, option, 1)
     page.rewrite()
-    assert (page["title"].text, page["rewrite"].text) == ("WITHHELD ATTEMPT", best["text"])
+    assert (page["title"].text, page["rewrite"].text) == ("WITHHELD ATTEMPT", ranked[0]["text"])
     assert "gets the source back" in page["status"].text
     assert not page.all("#passed li")
 

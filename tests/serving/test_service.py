@@ -131,8 +131,9 @@ def test_a_request_that_breaks_the_model_fails_alone(connect, monkeypatch):
 
 def test_a_stuck_model_blocks_no_other_route_and_its_request_times_out(connect, monkeypatch):
     entered, release = threading.Event(), threading.Event()
+    client = connect(max_seconds=0.3)  # now, or its warm-up would be the one to get stuck
 
-    async def scenario(client):
+    async def scenario():
         slow = asyncio.create_task(post(client, "a"))
         await asyncio.to_thread(entered.wait, 30)
         return await client.get("/health"), await slow
@@ -143,7 +144,7 @@ def test_a_stuck_model_blocks_no_other_route_and_its_request_times_out(connect, 
         return []
 
     monkeypatch.setattr(Engine, "rewrite_sentences", stuck)
-    health, slow = asyncio.run(scenario(connect(max_seconds=0.3)))
+    health, slow = asyncio.run(scenario())
     release.set()
     assert (health.status_code, slow.status_code) == (200, 503)
     assert "over the limit of 0.3 s" in slow.json()["error"]
