@@ -20,7 +20,10 @@ def main(command: str) -> None:
 def completed(command: str, arguments: list[str]) -> list[str]:
     group: Any = typer.main.get_command(cli.app)
     switches = {
-        o for p in group.commands[command].params if getattr(p, "is_flag", 0) for o in p.opts
+        o
+        for p in group.commands[command].params
+        if getattr(p, "is_flag", 0)
+        for o in (*p.opts, *p.secondary_opts)
     }
     flags: dict[str, str] = {}
     result: list[str] = []
@@ -43,7 +46,6 @@ def completed(command: str, arguments: list[str]) -> list[str]:
         result = [
             "demo",
             *quick,
-            *["--no-quality"] * ("--quality" not in result),
             *(f"--set={k}={v}" for k, v in DEMO_SETTINGS.items()),
             *result,
         ]

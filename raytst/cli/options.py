@@ -84,7 +84,7 @@ TRAINING_FLAGS = {
     "track": _flag("mlflow", "Also log to MLFLOW_TRACKING_URI."),
     "quality": Annotated[
         bool | None,
-        Option(help="Learn which rewrites are usable, and choose by that. seq2seq implies it."),
+        Option(help="Give the model a judge, and choose by it. Default: for English."),
     ],
     "to": _flag("STYLE", "Learn to rewrite only into this style.", kind=list[str] | None),
 } | CORPUS_FLAGS

@@ -50,7 +50,7 @@ def calibrate(
     as_json: o.Json = False,
     **flags: Any,
 ) -> None:
-    """Add the quality estimate to a model, or fit it to your own ratings."""
+    """Add a judge to a model, or fit its judge to your own reviews."""
     result = api.calibrate(model, ratings, out=out, corpus=corpus, **flags)
     if as_json:
         return o.print_json_lines([result])

@@ -47,7 +47,7 @@ def transfer(
         int, Option(metavar="N", help="With --json, add the next best rewrites as alternatives.")
     ] = 1,
     quality: Annotated[
-        bool, Option("--quality", help="Estimate whether each is usable, and rank by that.")
+        bool, Option("--quality", help="Show the judge's figures, and rank by them.")
     ] = False,
     min_quality: Annotated[
         float | None, Option(metavar="0..1", help="Withhold rewrites less likely to be usable.")

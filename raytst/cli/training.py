@@ -37,7 +37,7 @@ def demo(
     note("The demo corpus is synthetic, and much easier than real text.")
     run, corpus = Run(Location.of(out or unused("runs/demo"))), Corpus("demo", by_name=True)
     methods = {m: (m, settings_for(m, "fast", DEMO_SETTINGS)) for m in ("samlm", "racoln")}
-    pipeline.train(corpus, run, methods, Placement(address), quality=False)
+    pipeline.train(corpus, run, methods, Placement(address))
     models = {name: (run.folder / name).uri for name in methods}
     scores = evaluate(corpus, list(models.values()), Protocol(), baselines=True)
     for row, name in zip(scores, methods, strict=False):
@@ -70,7 +70,7 @@ def train(
         str | None,
         Option(
             metavar="NAME",
-            help="samlm, racoln, editor or seq2seq. Default: samlm, or seq2seq for pairs.",
+            help="samlm, racoln, editor or seq2seq. Default: seq2seq for English or pairs, else samlm.",
         ),
     ] = None,
     sets: o.Sets = None,

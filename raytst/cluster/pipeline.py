@@ -73,8 +73,13 @@ def running(
 ) -> Iterator[tuple[Capacity, int]]:
     """What `train` and `sweep` share: the checks, the run, and every stage that its plans list."""
     run = plans[0].run
+    corpus.check_trainable()  # before anything is downloaded
+    corpus.check_targets()
+    run.check_free({}, resume)
     for plan in plans:
         plan.check(corpus)
+    if quality is None and corpus.name == "demo" and not run.request:
+        quality = False  # the demo downloads nothing
     judge = cache(partial(starting_judge, corpus, plans))
     request = request | {
         "objective": choose_objective(quality, judge, run.request if resume else {})
