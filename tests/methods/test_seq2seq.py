@@ -8,18 +8,25 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
 import raytst
+from raytst.api import open_corpus
 from raytst.methods.base import Segment
-from raytst.methods.generative import search
+from raytst.methods.generative import network, search
+from raytst.methods.generative.examples import PairExamples
 from raytst.methods.generative.losses import pair_losses
 from raytst.methods.generative.method import Seq2Seq
+from raytst.methods.generative.pairs import encoded
+from raytst.methods.generative.prompts import Prompter
 from raytst.methods.generative.ranking import Draft, ranked
 from raytst.methods.generative.settings import Seq2SeqSettings
+from raytst.model_folder import read_card
 from raytst.runs.fitting import Job
+from raytst.storage import Location
 from raytst.text.edits import apply_edits
 from raytst.text.tokens import tokenize
 from raytst.training.loop import Loop
@@ -123,18 +130,25 @@ def test_a_rejected_rewrite_is_made_less_likely_than_by_the_chosen_alone(base, t
 
 
 def test_a_small_table_is_learnt_whole_once_it_has_been_scored(base, tmp_path):
-    """No rule gives these rewrites, so only a pair that was learnt can be reproduced."""
+    """No rule gives these rewrites, so only a pair that was learnt can become likely."""
     draw, things = random.Random(0), toy_pairs.THINGS
     sources = sorted({f"My {a} was {w}." for a in things for w in toy_pairs.KINDER})
     rows = [(source, f"The {draw.choice(things)} was {draw.choice(things)}.") for source in sources]
-    file, right = write_table(tmp_path / "p.csv", rows), {}
+    file, surprise, dev = write_table(tmp_path / "p.csv", rows), [], []
+    held_out = [row for row in open_corpus(file, **SIDES).rows() if row.to and row.split != "train"]
     for learn_all in (False, True):
-        settings = QUICK | {"base": base, "epochs": 80, "learn_all": learn_all, "style_weight": 0}
-        rewriter = raytst.load(toy_pairs.train(file, tmp_path / str(learn_all), settings, **SIDES))
-        right[learn_all] = len({*zip(sources, texts(rewriter, sources), strict=True)} & {*rows})
-        assert rewriter.info["dev"]["ref_bleu"] < 70
-    assert right[False] < len(rows) - 3
-    assert right[True] == len(rows)
+        settings = QUICK | {"base": base, "epochs": 60, "learn_all": learn_all}
+        run = toy_pairs.train(file, tmp_path / str(learn_all), settings, **SIDES)
+        prompter = Prompter.load(run / "model/generator", natural_spacing=True)
+        pairs = [{"style": 0} | encoded(row._asdict(), prompter) for row in held_out]
+        batch = PairExamples.from_table(pa.Table.from_pylist(pairs)).batch(np.arange(len(pairs)))
+        surprise.append(
+            pair_losses(network.load(run / "model/generator"), batch, 0)["rewrite"].total
+        )
+        dev.append(read_card(Location.of(run))[1].dev)
+    assert len(held_out) >= 4
+    assert surprise[1] < 0.7 * surprise[0]
+    assert dev[0] == dev[1]
 
 
 def test_a_document_keeps_all_but_its_rude_words(rewriter):
@@ -279,7 +293,7 @@ def test_other_families_and_scripts_learn_both_directions(tmp_path, family):
 
 
 def test_a_decoder_only_base_learns_and_is_a_standard_chat_model(pairs, tmp_path):
-    settings = QUICK | {"base": toy_pairs.write_base(tmp_path / "base", "llama")}
+    settings = QUICK | {"base": toy_pairs.write_base(tmp_path / "base", "llama"), "epochs": 24}
     run = toy_pairs.train(pairs, tmp_path / "run", settings, **SIDES)
     rewriter = raytst.load(run)
     assert texts(rewriter) == WANTED

@@ -50,7 +50,7 @@ def test_a_lost_altered_or_invented_span_is_put_right_or_costs_the_candidate(wri
 
 
 def test_a_rewrite_that_has_lost_most_of_its_text_is_refused():
-    assert result("one two three four five six seven eight nine", "one two") is None
+    assert result("we sat by the door and then we left", "we sat") is None
     assert result("one", "") is None
 
 

@@ -105,7 +105,7 @@ def test_what_falls_short_is_withheld_only_when_asked(models):
 
 
 def test_alternatives_come_in_the_order_of_their_quality(models):
-    rewriter = judged_by(Rule(lambda text: len(text) / 100), models("editor"))
+    rewriter = judged_by(Rule(lambda text: 0.5 + len(text) / 200), models("editor"))
     (best,) = rewriter.transfer(BAD, "positive", quality=True, n_best=4)
     usable = [rewrite.quality.usable for rewrite in (best, *best.alternatives)]
     assert (len(usable), usable) == (4, sorted(usable, reverse=True))

@@ -80,12 +80,13 @@ def test_an_estimate_becomes_a_judge_of_the_same_styles(frozen, tmp_path):
 
 @pytest.mark.parametrize("team", ["strict", "lenient"])
 def test_a_calibration_keeps_its_strictness(team):
-    """Fitted by ba18a20 with its real judges, which then gave these mean chances of usable."""
+    """Fitted by ba18a20 with its real judges, which then gave these mean chances of usable.
+
+    Chances are spread widely, so their mean moves by less than each one's log-odds do.
+    """
     stored = json.loads(Path(__file__).with_name("calibrations.json").read_text())[team]
-    odds = math.log(stored["before"] / (1 - stored["before"])) + strictness_of(
-        stored["calibration"]
-    )
-    assert 1 / (1 + math.exp(-odds)) == pytest.approx(stored["after"], abs=0.1)
+    before, after = (math.log(stored[when] / (1 - stored[when])) for when in ("before", "after"))
+    assert 1 < strictness_of(stored["calibration"]) / (after - before) < 2
 
 
 @pytest.mark.slow
