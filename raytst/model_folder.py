@@ -1,6 +1,7 @@
 """The model folder: a card, the method's files, and its judge. Nothing in it is unpickled."""
 
 import hashlib
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -76,6 +77,8 @@ def write_model(card: Card, write: Callable[[Path], None], folder: Location) -> 
         card = card.model_copy(update={"sha256": sums, "format_version": FORMAT_VERSION})
         card.id = _id_of(card)
         (draft / CARD).write_text(card.model_dump_json(indent=1), "utf-8")
+        for file in files:  # safetensors writes files that only their owner can read
+            shutil.copymode(draft / CARD, file)
     return card
 
 
