@@ -70,7 +70,7 @@ def train(
         str | None,
         Option(
             metavar="NAME",
-            help="samlm, racoln, editor or seq2seq. Default: seq2seq for English or pairs, else samlm.",
+            help="seq2seq (the default for English or pairs), samlm, racoln or editor.",
         ),
     ] = None,
     sets: o.Sets = None,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+import regex
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,9 @@ HEADS = (*QUESTIONS, "stays")
 MOST_TOKENS = 400  # of a case
 _BATCH_TOKENS = 1024
 _STYLE_DEPTH = 4  # the layer whose states show a text's style; later ones are given to the heads
+# Both would read as faults of language. Links are compared exactly, in facts.py.
+_LINK = regex.compile(r"(?:https?://|www\.)\S*[^\s.,!?;:)]")
+_CONTROL = regex.compile(r"\x1b\[[\d;]*[a-z]|\p{Cc}")
 SHARED, DROPPED, ADDED = range(3)  # how a token is marked: is it on the other side too?
 
 
@@ -71,7 +75,8 @@ class JudgeNetwork(nn.Module):
         return Encoded([first, *old, last, *style, *new, last], marks)
 
     def _ids(self, text: str) -> list[int]:
-        ids: list[int] = self.tokenizer.encode(plain(text), add_special_tokens=False).ids
+        text = _CONTROL.sub("", _LINK.sub("example.com", plain(text)))
+        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
         return ids[: MOST_TOKENS + 1]
 
     def features(self, ids: Tensor, real: Tensor, marks: Tensor) -> Tensor:

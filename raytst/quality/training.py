@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 from raytst.networks import lora
 from raytst.networks.batch import Batch
 from raytst.quality.network import JudgeNetwork
-from raytst.quality.profile import Profile, sigmoid
+from raytst.quality.profile import Profile
 from raytst.quality.ratings import UNKNOWN, Rating, of_corpus, ratings
 from raytst.quality.shipped import base_weights
 from raytst.storage import Location
@@ -23,8 +23,10 @@ from raytst.training.phase import Loss, Phase
 from raytst.training.progress import ProgressFile
 
 _RANK, _SCALE, _BATCH, _LEARNING_RATE = 32, 2.0, 32, 6e-4
-_PRECISION = 0.92  # of the dev rewrites that pass, the share that is to be usable
-_SETTLED = 0.98
+# Both were chosen on ratings of `english` on real dev text. There, a threshold of 0.9 made the
+# rewrites that pass 4 points more often usable, and let 11 in 100 fewer sentences pass.
+_THRESHOLD, _SETTLED = 0.8, 0.995
+_REVERSING = ("positive", "negative")  # their rewrites keep the meaning only under their names
 _UNNAMED_STYLE = 25  # one case in so many is read without its style, as `assess` may be asked to
 
 
@@ -44,13 +46,7 @@ class JudgeJob:
         torch.manual_seed(0)
         with self.base.local() as base:
             network = _trainable(base).to(device)
-        rated = [*ratings(), *of_corpus()]
-        train = [rating for rating in rated if rating.split == "train"]
-        dev = [
-            r
-            for r in rated
-            if r.split == "dev" and r.labels[1] != UNKNOWN and r.writer != "corpus pair"
-        ]
+        train = [rating for rating in (*ratings(), *of_corpus()) if rating.split == "train"]
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         steps = max(1, round(self.epochs * len(train) / _BATCH))
         phase = Phase("judge", partial(_losses, network), trained, steps, _BATCH, _LEARNING_RATE, 0)
@@ -61,7 +57,7 @@ class JudgeJob:
         if loop.rank == 0 and not self.done:
             with (self.folder / "judge").staged() as draft:
                 draft.mkdir()
-                _save(network, dev, draft)
+                _save(network, draft)
 
 
 def _trainable(base: Path) -> JudgeNetwork:
@@ -87,9 +83,6 @@ def _examples(network: JudgeNetwork, train: Sequence[Rating]) -> Examples:
     return replace(examples, styles=np.array([r.labels for r in train]), style_mask=marks)
 
 
-_REVERSING = ("positive", "negative")  # their rewrites keep the meaning only under their names
-
-
 def _losses(network: JudgeNetwork, batch: Batch) -> dict[str, Loss]:
     """Each head's cross-entropy, and that of usable, which is the product of the first three."""
     assert batch.style_mask is not None
@@ -107,22 +100,11 @@ def _losses(network: JudgeNetwork, batch: Batch) -> dict[str, Loss]:
     }
 
 
-def _save(network: JudgeNetwork, dev: Sequence[Rating], folder: Path) -> None:
+def _save(network: JudgeNetwork, folder: Path) -> None:
     own = {
-        n: p.detach().cpu()
-        for n, p in network.named_parameters()
-        if n.startswith(("heads", "marks"))
+        name: parameter.detach().cpu()
+        for name, parameter in network.named_parameters()
+        if name.startswith(("heads", "marks"))
     }
     lora.save_adapter(lora.adapter_of(network) | own, folder)
-    features = network.float().read([network.encode(rating.case) for rating in dev])
-    usable = sigmoid(network.logits(features))[:, :3].prod(1)
-    Profile(threshold(usable, np.array([r.usable for r in dev])), _SETTLED).save(folder)
-
-
-def threshold(chances: np.ndarray, usable: np.ndarray) -> float:
-    """The lowest chance, from a half, above which the wanted share of rewrites is usable."""
-    bars = np.arange(50, 91) / 100
-    enough = (
-        bar for bar in bars if usable[chances >= bar].sum() >= _PRECISION * (chances >= bar).sum()
-    )
-    return float(next(enough, bars[-1]))
+    Profile(_THRESHOLD, _SETTLED).save(folder)

@@ -29,16 +29,12 @@ def rewritten_text(request: Request, sentences: list[Sentence]) -> Rewrite:
     others = _alternatives(request, sentences, best) if request.n_best > 1 else None
     usable = (best.quality.usable or 0) if best.quality else 0
     if best.status == "unchanged":  # what matters then is the chance that it needs no change
-        usable = min((_acceptable(s) for s in sentences if s.has_words), default=1)
+        usable = min((s.best.chance for s in sentences if s.has_words), default=1)
     if usable < (request.min_quality or 0):
         source = _assemble(request, sentences, [sentence.source for sentence in sentences])
         attempt = {"quality": best.quality, "failures": best.failures}
         return replace(source, status="withheld", alternatives=[best, *(others or ())], **attempt)  # type: ignore[arg-type]
     return replace(best, alternatives=others)
-
-
-def _acceptable(sentence: Sentence) -> float:
-    return sentence.best.verdict.acceptable if sentence.best.verdict else 0.0
 
 
 def _alternatives(request: Request, sentences: list[Sentence], best: Rewrite) -> list[Rewrite]:

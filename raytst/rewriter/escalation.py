@@ -153,7 +153,7 @@ def keep_better(judge: Judge, sentences: Sequence[Sentence], versions: list[list
 
 def _merit(sentence: Sentence, version: Version) -> tuple[bool, float]:
     """Whether it is good enough, and the chance that a reader accepts it."""
-    chance = version.verdict.acceptable if version.verdict else 0.0
+    chance = version.chance
     return version.passes and chance >= (sentence.request.min_quality or 0), chance
 
 

@@ -13,7 +13,7 @@ from raytst.rewriter.records import Sentence, Version
 _GOOD_ENOUGH = 0.9  # from here on, a look at further candidates rarely finds a better one
 _CANDIDATES = 8  # further ones that are judged for a sentence, at most
 _STRONGER = 0.3  # the strength that a word method's second search adds
-_PREFERENCE = 0.05  # the weight of a generator's own preference, beside the judge's log-chance
+_PREFERENCE = 0.2  # the weight of a generator's own preference, beside the judge's log-chance
 _CHANGE = 6.0  # nats for changing all of a sentence, times the strength less the default
 
 
@@ -33,8 +33,9 @@ def rewrite_by_judge(
     beams = proposer.versions([sentence.segment for sentence in pending])
     changed = [[version for version in beam if version.edits] for beam in beams]
     for sentence, beam, own in zip(pending, beams, changed, strict=True):
-        # A source stays if the generator and the judge both think that it should.
-        stays = sentence.source.passes and not (beam and beam[0].edits)
+        # A source that passes stays if the generator agrees, or if others can carry the style.
+        is_alone = sentence.segment.text == sentence.request.text.strip()
+        stays = sentence.source.passes and not (is_alone and beam and beam[0].edits)
         sentence.best, sentence.others = (
             (sentence.source, []) if stays or not own else (own[0], own[1:])
         )
@@ -42,7 +43,7 @@ def rewrite_by_judge(
     judge_best(rewritten, judge)
     _choose([s for s in rewritten if _wants_more(s)], judge)
     for sentence in rewritten:
-        if sentence.source.passes and not sentence.best.passes:
+        if sentence.source.chance >= _GOOD_ENOUGH and not sentence.best.passes:
             sentence.best, sentence.others = sentence.source, [sentence.best, *sentence.others]
     return pending
 
@@ -97,7 +98,7 @@ def _choose(sentences: Sequence[Sentence], judge: Judge) -> None:
 
 def _rank(sentence: Sentence, version: Version) -> tuple[bool, float]:
     """Those that pass come first. Among them, strength prefers more change or less."""
-    chance = version.verdict.acceptable if version.verdict else 0.0
+    chance = version.chance
     changed = sum(max(e.end - e.start, len(e.replacement)) for e in version.edits)
     change = (sentence.request.strength - DEFAULT_STRENGTH) * changed / len(sentence.segment.text)
     passes = version.passes and chance >= (sentence.request.min_quality or 0)

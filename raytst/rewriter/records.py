@@ -90,6 +90,11 @@ class Version(NamedTuple):
         """The judge decides, where there is one that can read it."""
         return self.verdict.passes if self.verdict else self.in_style
 
+    @property
+    def chance(self) -> float:
+        """That a reader accepts it, by the judge."""
+        return self.verdict.acceptable if self.verdict else 0.0
+
     def with_verdict(self, verdict: Verdict | None) -> "Version":
         if not verdict:
             return self

@@ -48,7 +48,7 @@ def test_a_generator_is_ranked_and_given_its_status_unasked(generator):
 
 @pytest.mark.parametrize(
     ("stays", "language", "status"),
-    [(1, 1, "unchanged"), (0.6, 0.1, "unchanged"), (0.6, 1, "rewritten")],
+    [(1, 1, "unchanged"), (0.95, 0.1, "unchanged"), (0.6, 0.1, "failed"), (0.95, 1, "rewritten")],
 )
 def test_a_source_that_may_stay_gives_way_only_to_a_rewrite_that_passes(
     generator, stays, language, status
