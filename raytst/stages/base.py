@@ -79,6 +79,7 @@ class TaskStage(Stage):
     def build(self, store: "Store", folder: Location, device: str) -> Facts: ...
 
 
+@dataclass(frozen=True)
 class _Rows(Stage):
     """The corpus itself, which the pipeline writes before any other stage."""
 
