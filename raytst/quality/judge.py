@@ -97,4 +97,5 @@ def open_judge(folder: Location, device: torch.device | str) -> Judge:
 
 
 def is_copy(case: Case) -> bool:
-    return plain(case.source) == plain(case.rewrite)
+    """But for case, spacing and a last full stop, which the rubric ignores."""
+    return plain(case.source).removesuffix(".") == plain(case.rewrite).removesuffix(".")

@@ -61,7 +61,7 @@ def test_no_figure_is_made_up(judged):
 
 @pytest.mark.parametrize(
     ("text", "reason"),
-    [("Суп был очень холодный", "know only English"), (BAD, "lacks cross-encoder")],
+    [("Суп был очень холодный", "knows only English"), (BAD, "lacks cross-encoder")],
 )
 def test_unavailable_quality_is_an_error_if_asked_for_and_else_a_warning(
     tmp_path, capsys, text, reason
@@ -96,7 +96,10 @@ def test_a_sheet_is_written_reviewed_and_read_back(judged, tmp_path, command):
     before, after = result["before"], result["after"]
     assert (result["ratings"], after["rated_share"]) == (36, 33.3)
     assert abs(after["estimated_share"] - 33.3) < abs(before["estimated_share"] - 33.3)
-    assert raytst.load(tmp_path / "ours").assess(BAD, GOOD) != raytst.load(judged).assess(BAD, GOOD)
+    ours, shipped = (
+        raytst.load(m).assess(BAD, GOOD, "positive")[0] for m in (tmp_path / "ours", judged)
+    )
+    assert ours.usable < shipped.usable
     assert (
         "not overwritten" in command("calibrate", judged, sheet, "--out", judged, status=2).errors
     )
