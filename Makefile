@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tested release. For another, or a particular build: make install TORCH=torch==2.14.1
 TORCH ?= torch==2.13.0
 
-.PHONY: install demo test test-slow test-long lint
+.PHONY: install demo test test-slow test-clusters lint
 
 install: $(VENV)/.installed
 
@@ -16,10 +16,9 @@ test: $(VENV)/.developed
 
 test-slow: $(VENV)/.developed
 	$(BIN)/pytest -m slow
-	tests/isolated $(BIN)/pytest -m "isolated and not long"
 
-test-long: $(VENV)/.developed
-	tests/isolated $(BIN)/pytest -m long
+test-clusters: $(VENV)/.developed
+	tests/isolated $(BIN)/pytest -m "isolated or long"
 
 lint: $(VENV)/.developed
 	$(BIN)/ruff check .

@@ -32,7 +32,7 @@ from raytst.text.tokens import words
 
 OLD_JUDGE, OLD_REHEARSAL = "quality/", "rehearsal.json"
 COVERAGE = "coverage.json"
-_EXAMPLES = 300  # of each style
+_EXAMPLES, _EVERY = 200, 8  # of each style, found among every so-manyth of the package's pairs
 _BASE_WORDS = 128_100  # in the vocabulary of the judge's base
 _BATCH = 128  # answers in a file
 
@@ -85,7 +85,8 @@ def _shipped_judge(stored: Location) -> Location:
 def _examples(lexicon: dict[str, Any], styles: Sequence[str]) -> dict[str, list[str]]:
     """The corpus is gone, but its word counts can find texts like each style's among our own."""
     counts, sizes = lexicon["counts"], lexicon["sizes"]
-    texts = sorted({pair[side] for pair in english.pairs() for side in ("source", "rewrite")})
+    pairs = english.pairs()[::_EVERY]
+    texts = {pair[side]: words(pair[side]) for pair in pairs for side in ("source", "rewrite")}
     examples = {}
     for style, own, size in zip(styles, counts, sizes, strict=True):
         leaning = {}
@@ -96,7 +97,7 @@ def _examples(lexicon: dict[str, Any], styles: Sequence[str]) -> dict[str, list[
             leaning[word] = math.log(
                 (inside / size + prior) / (outside / (sum(sizes) - size) + prior)
             )
-        scores = {t: sum(leaning.get(w, 0) for w in words(t)) / (5 + t.count(" ")) for t in texts}
+        scores = {t: sum(leaning.get(w, 0) for w in ws) / (5 + len(ws)) for t, ws in texts.items()}
         examples[style] = sorted(texts, key=lambda text: -scores[text])[:_EXAMPLES]
     return examples
 
