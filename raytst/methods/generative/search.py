@@ -49,7 +49,7 @@ class TorchSearch:
                 num_beams=beams,
                 num_return_sequences=beams,
                 return_dict_in_generate=True,
-                **({"early_stopping": True, "output_scores": True} if beams > 1 else {}),
+                **({"output_scores": True} if beams > 1 else {}),
             )
         rows = kind.written(output.sequences, batch.ids).tolist()
         scores = output.sequences_scores.tolist() if beams > 1 else [0.0] * len(rows)
