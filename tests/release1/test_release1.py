@@ -45,9 +45,8 @@ def assert_holds(old, new, tolerance=3e-4):
         assert new == (pytest.approx(old, abs=tolerance) if isinstance(old, float) else old)
 
 
-@pytest.mark.parametrize("name", [*probes.METHODS, *MODELS])
-def test_a_model_answers_as_it_did(frozen, record, name):
-    """But a text of several sentences now fails where one of them would fail alone."""
+def promised(frozen, record, name):
+    """The recorded answers, but a text of several sentences fails where one of them fails alone."""
     answers, rewriter = copy.deepcopy(record["answers"][name]), raytst.load(frozen / name)
     for options, rewrites in zip(probes.OPTIONS, answers["rewrites"], strict=True):
         several = rewrites[2]
@@ -56,7 +55,12 @@ def test_a_model_answers_as_it_did(frozen, record, name):
             several["status"] = "failed"
             for other in several.get("alternatives", ()):
                 other["status"] = "failed"
-    assert_holds(answers, probes.answers(frozen / name))
+    return answers
+
+
+@pytest.mark.parametrize("name", [*probes.METHODS, *MODELS])
+def test_a_model_answers_as_it_did(frozen, record, name):
+    assert_holds(promised(frozen, record, name), probes.answers(frozen / name))
 
 
 @pytest.mark.parametrize("name", [*probes.METHODS, "sweep", "samlm-interrupted"])
@@ -92,7 +96,8 @@ def test_an_interrupted_run_ends_as_the_unbroken_one_did(frozen, record, method,
     assert after[: len(before)] == before
     assert {*(run / "stages").iterdir()} == stages
     assert_holds(*([r["losses"] for r in records] for records in (unbroken, after)), tolerance=0.02)
-    assert_holds(record["answers"][method]["rewrites"][0], probes.answers(run)["rewrites"][0], 0.02)
+    expected = promised(frozen, record, method)
+    assert_holds(expected["rewrites"][0], probes.answers(run)["rewrites"][0], 0.02)
 
 
 @pytest.mark.usefixtures("private_ray")
