@@ -117,7 +117,8 @@ def kill_a_training_node(head, job):
         lambda: (
             (job / "checkpoint.safetensors").exists()
             and [actor for actor in head.actors("RayTrainWorker") if actor["state"] == "ALIVE"]
-        )
+        ),
+        seconds=900,  # nodes start, and every stage before training runs, within this wait
     )
     saved = wait_for(lambda: read_lines(job / "metrics.jsonl"))
     raylet = psutil.Process(worker["pid"]).parent()
