@@ -13,6 +13,7 @@ from raytst import cli
 from raytst.model_folder import save_model
 from raytst.storage import Location
 from tests import toy_pairs, toys
+from tests.synthetic.server import KEY
 
 settings.register_profile(
     "seeded",
@@ -73,6 +74,13 @@ def generator(base, pairs, tmp_path_factory):
     """The folder of a toy seq2seq run, from rude to polite."""
     out, settings = tmp_path_factory.mktemp("generator"), toy_pairs.QUICK | {"base": base}
     return toy_pairs.train(pairs, out, settings, pairs="rude,polite", to="polite")
+
+
+@pytest.fixture
+def api_key(monkeypatch):
+    """What a client needs to reach the simulated API."""
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
 @contextlib.contextmanager

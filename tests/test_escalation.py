@@ -24,9 +24,7 @@ MANY = [f"The lousy {thing} is dry." for thing in ("well", "pond", "cake", "pen"
 
 
 @pytest.fixture(autouse=True)
-def _softener(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+def _softener(monkeypatch, api_key):
     monkeypatch.setattr(Engine, "load", lambda path, _: softener.engine("bare" not in str(path)))
 
 

@@ -24,12 +24,6 @@ Engine.load = staticmethod(_load)
 """
 
 
-@pytest.fixture(autouse=True)
-def _key(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-
-
 @pytest.fixture
 def model(tmp_path):
     (tmp_path / "judge").mkdir()
@@ -39,6 +33,7 @@ def model(tmp_path):
     return tmp_path / "model"
 
 
+@pytest.mark.usefixtures("api_key")
 def test_a_model_without_a_judge_is_not_served_with_a_teacher(command, tmp_path):
     save_model(softener.engine().model, {}, Location.of(tmp_path / "bare"))
     with serving(softener.kindly) as api:
@@ -47,6 +42,7 @@ def test_a_model_without_a_judge_is_not_served_with_a_teacher(command, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("api_key")
 def test_replicas_share_the_limit_on_requests(model, tmp_path, start):
     """Replicas get the toy model and judge from a copy of raytst."""
     package = shutil.copytree(ROOT / "raytst", tmp_path / "raytst")
@@ -70,6 +66,7 @@ def test_replicas_share_the_limit_on_requests(model, tmp_path, start):
 
 
 @pytest.mark.usefixtures("private_ray")
+@pytest.mark.usefixtures("api_key")
 def test_actors_give_what_one_process_gives(model, command, monkeypatch):
     monkeypatch.setattr("raytst.files.transfer.Task", softener.SoftenerTask)
     with serving(softener.kindly) as api:

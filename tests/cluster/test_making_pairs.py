@@ -14,14 +14,8 @@ from tests import toy_pairs, toys
 from tests.cluster.helpers import flags
 from tests.synthetic.server import KEY, serving
 
-pytestmark = pytest.mark.usefixtures("private_ray")
+pytestmark = pytest.mark.usefixtures("private_ray", "api_key")
 KINDER = dict(toy_pairs.PAIRS[:200])
-
-
-@pytest.fixture(autouse=True)
-def _key(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from raytst.migrations import strictness_of
 from tests import toy_pairs
 from tests.cluster.conftest import private_ray  # noqa: F401
 from tests.cluster.helpers import read_lines
-from tests.synthetic.server import KEY, serving
+from tests.synthetic.server import serving
 
 SOURCE, WANTED = toy_pairs.pair("soup", "awful", " today")
 
@@ -110,10 +110,8 @@ def test_an_interrupted_run_goes_on(frozen, name, tmp_path, monkeypatch):
     assert kept == {file: file.read_bytes() for file in kept}
 
 
-@pytest.mark.usefixtures("private_ray")
-def test_stored_answers_are_not_paid_for_again(frozen, record, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+@pytest.mark.usefixtures("private_ray", "api_key")
+def test_stored_answers_are_not_paid_for_again(frozen, record):
     kinder, table = dict(toy_pairs.PAIRS[:200]), frozen / "answered.csv"
     with serving(kinder.get) as server:
         options = {"teacher": server.url, "teacher_model": "large", "describe": {"polite": "kind"}}

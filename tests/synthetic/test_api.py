@@ -20,10 +20,8 @@ FIRST, *_, LAST = KINDER
 
 
 @pytest.fixture(autouse=True)
-def waits(monkeypatch):
+def waits(monkeypatch, api_key):
     """The seconds that would have been slept."""
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     slept = []
     monkeypatch.setattr(chat, "time", SimpleNamespace(monotonic=lambda: 0, sleep=slept.append))
     return slept
