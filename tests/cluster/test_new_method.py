@@ -12,13 +12,30 @@ import pytest
 from tests.cluster.helpers import free_port, wait_for
 from tests.toys import ROOT, TRAIN
 
+# This keeps a request in flight for as long as the test wants, however fast the machine is.
+REGISTER = """
+import pathlib, time
+from .ending import Ending
+
+class Held(Ending):
+    def generate(self, segments):
+        if segments[0].text == "Hold on.":
+            held = pathlib.Path({held!r})
+            held.touch()
+            while held.exists():
+                time.sleep(0.1)
+        return super().generate(segments)
+
+METHODS["ending"] = Held
+"""
+
 
 @pytest.mark.slow
 def test_a_method_without_words_trains_sweeps_saves_reports_and_serves(tmp_path, start):
     methods = shutil.copytree(ROOT / "raytst", tmp_path / "raytst") / "methods"
     shutil.copy(ROOT / "tests" / "methods" / "ending.py", methods)
     with (methods / "__init__.py").open("a") as registry:
-        registry.write("from .ending import Ending; METHODS['ending'] = Ending\n")
+        registry.write(REGISTER.format(held=str(held := tmp_path / "held")))
     (tmp_path / "corpus").mkdir()
     for style, ending in (("calm", "."), ("excited", "!")):
         lines = (f"{row.text[:-1]}{ending}\n" for row in TRAIN[:300])
@@ -42,16 +59,15 @@ def test_a_method_without_words_trains_sweeps_saves_reports_and_serves(tmp_path,
         assert client.post("/mask", json={"text": "a"}).status_code == 422
 
         # SIGTERM lets a request in flight finish, and the exit is quiet.
-        def begun():
-            return "raytst_batch_size_sum 3.0" not in client.get("/metrics").text
-
         with ThreadPoolExecutor() as pool:
-            body = {"texts": ["Go on. " * 100] * 1000, "to": "excited"}
+            body = {"text": "Hold on.", "to": "excited"}
             late = pool.submit(client.post, "/transfer", json=body, timeout=90)
-            wait_for(begun, 60)
-            assert not late.done()
+            wait_for(held.exists, 60)
             server.terminate()
-            assert len(late.result().json()["results"]) == 1000
+            wait_for(lambda: client.get("/health").status_code != 200, 60)
+            assert not late.done()
+            held.unlink()
+            assert late.result().json()["results"][0]["text"] == "Hold on!"
     assert server.wait(60) == 0
     assert server.log.read_text().splitlines()[-1] == "Press Ctrl-C to stop."
     assert (rewritten["text"], rewritten["status"]) == ("Ünheard of! Words too!", "rewritten")
