@@ -41,11 +41,13 @@ def training_inputs(network: Any, batch: PairBatch) -> dict[str, Any]:
     """The arguments with which the network gives one row of logits for each label."""
     prompts, shifted = prompt_inputs(batch.ids, batch.real), batch.labels[:, :-1].clamp(min=0)
     mask = torch.cat([prompts["attention_mask"], torch.ones_like(shifted)], 1)
+    # With a count, transformers takes a slice, for which torch copies the output layer per row.
+    kept = torch.arange(mask.size(1) - batch.labels.size(1), mask.size(1), device=mask.device)
     return {
         "input_ids": torch.cat([prompts["input_ids"], shifted], 1),
         "attention_mask": mask,
         "position_ids": (mask.cumsum(1) - 1).clamp(min=0),
-        "logits_to_keep": batch.labels.size(1),
+        "logits_to_keep": kept,
     }
 
 
