@@ -95,13 +95,23 @@ def test_a_dead_api_is_left_alone_and_the_user_is_told_once(capsys):
     assert capsys.readouterr().err.count("keeps failing (503)") == 1
 
 
-def test_an_api_that_hangs_is_given_up(monkeypatch):
+def test_an_api_that_hangs_is_given_up(monkeypatch, capsys):
     monkeypatch.setattr(escalation, "_SECONDS", 0.1)
     over = threading.Event()
     with serving(lambda source: over.wait() and kindly(source)) as server:
         (rewrite,) = load(server).transfer(HARD)
         over.set()
     assert (rewrite.status, rewrite.text, rewrite.by) == ("failed", HARD, "model")
+    assert "took over 0.1 s to answer" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("delay", "at_once"), [(0.3, True), (2.1, False)])
+def test_only_a_quick_api_gets_several_requests_at_once(monkeypatch, delay, at_once):
+    monkeypatch.setattr(escalation, "_SECONDS", 30 if at_once else 4)
+    with serving(kindly) as server:
+        server.delay = delay
+        assert {rewrite.by for rewrite in load(server).transfer(MANY[:3])} == {"teacher"}
+    assert (server.most_active > 1) == at_once
 
 
 def test_max_requests_counts_retries_and_holds_over_calls():

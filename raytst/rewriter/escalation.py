@@ -7,8 +7,8 @@ network, and `keep_better` only runs the judge, so the endpoint gives them diffe
 import itertools
 import math
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from raytst.console import warn
 from raytst.errors import RaytstError, UserError
@@ -25,7 +25,7 @@ from raytst.text.numbers import spelt_number
 from raytst.text.protection import protected
 from raytst.text.tokens import TAG
 
-_THREADS = 8  # requests in flight
+_THREADS = 8  # requests in flight, at most
 _SECONDS, _RETRIES = 30.0, 2  # for one sentence
 _FAILURES, _PAUSE = 3, 10.0  # after so many failures in a row, nothing is sent for so many seconds
 
@@ -80,6 +80,7 @@ class Escalation:
         """`may_send` is asked before every request. `report` is told of each new problem."""
         self._chat, self._may_send, self._report = chat, may_send, report
         self._pool = ThreadPoolExecutor(threads)
+        self._window = 1  # the requests that `improve` now keeps in flight
         self._failures, self._paused_until, self._problem = 0, 0.0, ""
         self._mistake: UserError | None = None
 
@@ -87,15 +88,27 @@ class Escalation:
         """The worst go first, in case the requests run out. A wrong key or model is an error."""
         short = sorted(filter(falls_short, sentences), key=lambda s: _merit(s, s.best))
         asked = {_question(sentence): sentence for sentence in short}
-        answers = {question: self.ask(sentence) for question, sentence in asked.items()}
-        try:
-            versions = [answers[_question(sentence)].result() for sentence in short]
-        finally:  # after Ctrl-C, nothing more is paid for
-            for answer in answers.values():
-                answer.cancel()
+        answers = dict(zip(asked, self._ask_all(asked.values()), strict=True))
+        versions = [answers[_question(sentence)].result() for sentence in short]
         if short and self._mistake and not self._chat.dialect:
             raise self._mistake
         keep_better(judge, short, versions)
+
+    def _ask_all(self, sentences: Iterable[Sentence]) -> list[Future[list[Version]]]:
+        """More go at once only while answers are quick.
+
+        A server on a CPU takes requests in turn, and eight at once would all run out of time.
+        """
+        answers, sent_at = [], dict[Future[list[Version]], float]()
+        for sentence in sentences:
+            while len(sent_at) >= self._window:
+                for answer in wait(sent_at, return_when=FIRST_COMPLETED).done:
+                    is_quick = time.monotonic() - sent_at.pop(answer) < _SECONDS / 2
+                    window = self._window + 1 if is_quick else self._window // 2
+                    self._window = min(max(window, 1), _THREADS)
+            answers.append(self.ask(sentence))
+            sent_at[answers[-1]] = time.monotonic()
+        return answers
 
     def ask(self, sentence: Sentence, deadline: float = math.inf) -> Future[list[Version]]:
         """The teacher's rewrite, not yet judged, or none. Nothing is sent after `deadline`."""

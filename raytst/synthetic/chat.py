@@ -114,6 +114,9 @@ class Chat:
                 waits = waits if status or self.dialect else [w for w in waits if w <= 2]
                 wait = _wait(reply.headers, waits.pop(0)) if waits else math.inf
                 if time.monotonic() + wait >= deadline:
+                    if not status and time.monotonic() >= deadline:
+                        problem = f"took over {seconds:g} s to answer"
+                        raise RaytstError(self._message(problem, "", "Use a faster model"))
                     problem = f"keeps failing ({status})" if status else "does not answer"
                     raise RaytstError(self._message(problem, said, "Check that it is up"))
                 time.sleep(wait)

@@ -59,9 +59,11 @@ def instruction(style: str, description: str = "", examples: Sequence[str] = ())
 
 
 def messages(instruction: str, text: str) -> list[dict[str, str]]:
+    """The style is named again beside the text. A small model otherwise tends to copy it."""
+    goal = instruction.partition("\n")[0].removeprefix("You rewrite texts")
     return [
         {"role": "system", "content": instruction + _AS_JSON},
-        {"role": "user", "content": f"Rewrite all that follows this line.\n{text}"},
+        {"role": "user", "content": f"Rewrite all that follows this line{goal}\n{text}"},
     ]
 
 
