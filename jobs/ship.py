@@ -2,6 +2,7 @@
 
 python jobs/ship.py english RUN    # after: raytst train english --out RUN
 python jobs/ship.py judge RUN      # trains the judge in RUN first, or goes on with that
+python jobs/ship.py judge-on RUN   # the same, for one epoch from the shipped judge
 """
 
 import sys
@@ -16,5 +17,8 @@ match sys.argv[1:]:
         ship_english(Location.of(run), Location.of(english.MODEL))
     case ["judge", run]:
         train_judge(Location.of(run)).copy_to(Location.of(english.JUDGE))
+    case ["judge-on", run]:
+        shipped = Location.of(english.JUDGE)
+        train_judge(Location.of(run), epochs=1, start=shipped).copy_to(shipped)
     case _:
         sys.exit(__doc__)

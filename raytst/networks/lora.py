@@ -81,6 +81,24 @@ def adapter_of(network: nn.Module) -> dict[str, Tensor]:
     return adapter
 
 
+def resumable(folder: Path, rank: int | None) -> dict[str, Tensor]:
+    """The folder's adapter, if it has one of this rank."""
+    adapter = safetensors.torch.load_file(folder / ADAPTER) if (folder / ADAPTER).exists() else {}
+    return adapter if any(len(adapter[n]) == rank for n in adapter if n.endswith(_DOWN)) else {}
+
+
+@torch.no_grad()
+def unmerge(network: nn.Module, adapter: Mapping[str, Tensor]) -> None:
+    """Take a merged adapter out of the weights. Layers that have an adapter start from it."""
+    for name in (name.removesuffix(_DOWN) for name in adapter if name.endswith(_DOWN)):
+        layer: Any = network.get_submodule(name)
+        down, up = adapter[name + _DOWN].float(), adapter[name + _UP].float()
+        layer.weight -= up @ down
+        if isinstance(layer, LoraLinear):
+            layer.lora_A.weight.copy_(down)
+            layer.lora_B.weight.copy_(up / layer.scale)
+
+
 def save_adapter(adapter: Mapping[str, Tensor], folder: Path) -> None:
     safetensors.torch.save_file({n: t.half() for n, t in adapter.items()}, folder / ADAPTER)
 

@@ -37,6 +37,7 @@ class JudgeJob:
     base: Location
     folder: Location
     epochs: float = 2.0
+    start: Location | None = None  # the folder of an adapter to go on from
 
     @property
     def done(self) -> bool:
@@ -45,7 +46,11 @@ class JudgeJob:
     def run(self, device: torch.device, report: Callable[[dict[str, Any], bool], None]) -> None:
         torch.manual_seed(0)
         with self.base.local() as base:
-            network = _trainable(base).to(device)
+            network = _trainable(base)
+        if self.start:
+            with self.start.local() as start:
+                _start_from(network, lora.resumable(start, _RANK))
+        network.to(device)
         train = [rating for rating in (*ratings(), *of_corpus()) if rating.split == "train"]
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         steps = max(1, round(self.epochs * len(train) / _BATCH))
@@ -67,6 +72,11 @@ def _trainable(base: Path) -> JudgeNetwork:
     network.heads.requires_grad_(True)
     network.marks.requires_grad_(True)
     return network
+
+
+def _start_from(network: JudgeNetwork, adapter: dict[str, torch.Tensor]) -> None:
+    network.load_state_dict(lora.merged(network.state_dict(), adapter), strict=False)
+    lora.unmerge(network, adapter)
 
 
 def _examples(network: JudgeNetwork, train: Sequence[Rating]) -> Examples:

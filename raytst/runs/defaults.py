@@ -20,7 +20,7 @@ _ENGLISH_RECIPE: dict[str, Any] = {
     "base": "facebook/bart-base",
     "lora": 48,
     "learning_rate": 2e-4,
-    "epochs": 1.2,
+    "epochs": 1.3,
     "dropout": 0,
     "batch_size": 48,
     "dev_rows": 100,

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from raytst.corpus.pairs import UNNAMED
+from raytst.english import located
 from raytst.errors import UserError
 from raytst.migrations import COVERAGE
 from raytst.model_folder import read_card, write_model
+from raytst.networks.hub import REVISIONS
 from raytst.networks.lora import ADAPTER
 from raytst.storage import Location
 
@@ -20,8 +22,12 @@ def ship_english(run: Location, package: Location) -> None:
             (folder / name).copy_to(Location.of(draft / name))
 
     styles = [style for style in card.styles if style != UNNAMED]
+    base = card.settings["base"]
+    while base not in REVISIONS:  # the run went on with an earlier model's adapter
+        base = read_card(located(base))[1].settings["base"]
     package.remove()
     # Its other dev scores come from classifiers of the run, which say little of eight styles.
     dev = {name: card.dev[name] for name in ("self_bleu", "ref_bleu")}
     changes = {"dev": dev, "styles": styles, "targets": None, "shipped_judge": True}
+    changes["settings"] = card.settings | {"base": base}
     write_model(card.model_copy(update=changes), write, package)

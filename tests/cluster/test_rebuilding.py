@@ -22,7 +22,7 @@ SOURCE, WANTED = toy_pairs.pair("soup", "awful", " today")
 
 
 @pytest.mark.usefixtures("with_judge")
-def test_a_run_of_the_english_corpus_ships_as_an_adapter(base, tmp_path, monkeypatch):
+def test_two_runs_of_the_english_corpus_ship_as_one_adapter(base, tmp_path, monkeypatch):
     (tmp_path / "corpus").mkdir()
     lines = ["source\trewrite\tto\tdomain", *(f"{a}\t{b}\tpolite\ttoy" for a, b in toy_pairs.PAIRS)]
     (tmp_path / "corpus" / "polite.tsv").write_text("\n".join(lines))
@@ -30,6 +30,8 @@ def test_a_run_of_the_english_corpus_ships_as_an_adapter(base, tmp_path, monkeyp
     pinned = shutil.copytree(base, cache_folder() / "models" / "google" / "flan-t5-base")
     assert hub.folder_of("google/flan-t5-base") == str(pinned)
     settings = toy_pairs.QUICK | {"base": "google/flan-t5-base", "lora": 16, "epochs": 2}
+    first = raytst.train("english", tmp_path / "first", settings=settings, quality=False)
+    settings |= {"base": str(first), "max_steps": 2}  # too few to learn it all again
     run = raytst.train("english", tmp_path / "run", settings=settings, quality=False)
 
     ship_english(Location.of(run), Location.of(tmp_path / "shipped"))
@@ -37,9 +39,9 @@ def test_a_run_of_the_english_corpus_ships_as_an_adapter(base, tmp_path, monkeyp
     assert names == {"model.json", "adapter.safetensors", "coverage.json"}
     whole, shipped = (raytst.load(model)._engine for model in (run, tmp_path / "shipped"))
     prompt = [whole.model.prompter.prompt_ids("polite", SOURCE)]
-    assert (
-        whole.model.search(prompt, 1, 30)[0][0].ids == shipped.model.search(prompt, 1, 30)[0][0].ids
-    )
+    ours, theirs = (engine.model.search(prompt, 1, 30)[0][0] for engine in (whole, shipped))
+    assert ours.ids == theirs.ids
+    assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, abs=0.05)
     assert (shipped.targets, shipped.info["quality"]) == (("polite",), True)
     shutil.rmtree(pinned)
 
@@ -70,7 +72,8 @@ def write_tiny_deberta(folder):
 def test_a_judge_is_trained_on_the_ratings_and_merged(tmp_path, monkeypatch):
     base = write_tiny_deberta(tmp_path / "judges" / BASE)
     monkeypatch.setenv("RAYTST_JUDGES", str(tmp_path / "judges"))
-    adapter = train_judge(Location.of(tmp_path / "run"), epochs=0.5)
+    adapter = train_judge(Location.of(tmp_path / "run"), epochs=0.3)
+    adapter = train_judge(Location.of(tmp_path / "on"), epochs=0, start=adapter)  # for one step
     merge(base, tmp_path / adapter.uri, tmp_path / "judge")
     source = "The soup was awful and the waiter was rude to us."
     near, far = LearntJudge.load(Location.of(tmp_path / "judge")).verdicts(

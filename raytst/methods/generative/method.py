@@ -57,6 +57,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
 
     network: Any
     _base: Location  # the folder of the network before training
+    _resumed: dict[str, Tensor]  # the base's own adapter, if training goes on with that
     prompter: Prompter
     search: Search
     seen: Tensor | None  # the token ids that occur in the training pairs, sorted
@@ -135,7 +136,9 @@ class Seq2Seq(Method[Seq2SeqSettings]):
                     styles, targets, scorer = store.styles, [], StyleScorer.of_run(settings, store)
             model = cls(settings, styles, coverage, scorer)
             model.network = network.load(folder / network.FOLDER, dropout)
+            model._resumed = lora.resumable(folder, settings.lora)
         network.make_trainable(model.network, settings.lora, settings.lora_scale)
+        lora.unmerge(model.network, model._resumed)
         model.targets, model._base = targets or None, store.files(base) / network.FOLDER
         model.float16_safe = "t5" not in model.network.config.model_type
         return model
@@ -224,12 +227,14 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         generator, adapter = folder / network.FOLDER, lora.adapter_of(self.network)
         with self._base.local() as base:
             network.copy_tokenizer(base, generator)
-            network.save(network.load(base) if adapter else self.network, generator, adapter)
+            weights = network.load(base) if adapter else self.network
+            lora.unmerge(weights, self._resumed)
+            network.save(weights, generator, adapter)
         card = model_card(self.settings, self.targets or self.styles, self.network.config)
         (generator / "README.md").write_text(card, "utf-8")
         self.coverage.save(folder)
-        if adapter and self.settings.base in REVISIONS:  # it can then stand for the generator
-            lora.save_adapter(adapter, folder)
+        if self._resumed or (adapter and self.settings.base in REVISIONS):
+            lora.save_adapter(adapter, folder)  # with its pinned base, it is the whole generator
         if self.scorer:
             self.scorer.save(folder)
 

@@ -13,7 +13,6 @@ from raytst.methods.generative import network, rehearsal
 from raytst.methods.generative.opening import CARD, standard_folder
 from raytst.methods.generative.pairs import as_encoded, encode_pairs
 from raytst.methods.generative.prompts import Prompter
-from raytst.networks.lora import ADAPTER
 from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Stage, Store
 from raytst.stages.shards import read_sample
 from raytst.storage import Location, digest
@@ -69,7 +68,7 @@ class Base(DriverStage):
         with standard_folder(model, base) as generator:
             shutil.copytree(generator, draft / network.FOLDER, copy_function=shutil.copyfile)
         for file in model.iterdir():
-            if file.is_file() and file.name != ADAPTER:
+            if file.is_file():
                 shutil.copyfile(file, draft / file.name)
 
     def card(self, store: Store) -> dict[str, Any]:
