@@ -9,11 +9,11 @@ from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.quality.base import Case, Judge
 from raytst.rewriter.proposer import Proposer
 from raytst.rewriter.records import Sentence, Version
+from raytst.rewriter.undoing import cautious
 
 _GOOD_ENOUGH = 0.9  # from here on, a look at further candidates rarely finds a better one
 _CANDIDATES = 8  # further ones that are judged for a sentence, at most
 _STRONGER = 0.3  # the strength that a word method's second search adds
-_PREFERENCE = 0.2  # the weight of a generator's own preference, beside the judge's log-chance
 _CHANGE = 6.0  # nats for changing all of a sentence, times the strength less the default
 
 
@@ -42,10 +42,22 @@ def rewrite_by_judge(
     rewritten = [sentence for sentence in pending if sentence.best.edits]
     judge_best(rewritten, judge)
     _choose([s for s in rewritten if _wants_more(s)], judge)
+    _try_cautious([s for s in rewritten if not _is_good_enough(s)], judge)
     for sentence in rewritten:
         if sentence.source.chance >= _GOOD_ENOUGH and not sentence.best.passes:
             sentence.best, sentence.others = sentence.source, [sentence.best, *sentence.others]
     return pending
+
+
+def _try_cautious(sentences: Sequence[Sentence], judge: Judge) -> None:
+    """Undoing a change cannot help a rewrite that lacks the style, so that is not tried."""
+    doubted = [s for s in sentences if s.best.verdict and s.best.verdict.style >= 0.5]
+    for sentence in doubted:
+        known = {sentence.text_of(version) for version in sentence.others}
+        for edits in cautious(sentence.segment.text, sentence.best.edits):
+            version = sentence.best._replace(edits=edits, verdict=None)
+            sentence.others += [version] * (sentence.text_of(version) not in known)
+    _choose(doubted, judge)
 
 
 def judge_best(sentences: Sequence[Sentence], judge: Judge) -> None:
@@ -102,16 +114,21 @@ def _rank(sentence: Sentence, version: Version) -> tuple[bool, float]:
     changed = sum(max(e.end - e.start, len(e.replacement)) for e in version.edits)
     change = (sentence.request.strength - DEFAULT_STRENGTH) * changed / len(sentence.segment.text)
     passes = version.passes and chance >= (sentence.request.min_quality or 0)
-    return passes, math.log(chance + 1e-6) + _PREFERENCE * version.preference + _CHANGE * change
+    return passes, math.log(chance + 1e-6) + version.preference + _CHANGE * change
 
 
 def judged(
     judge: Judge, sentences: Sequence[Sentence], versions: list[list[Version]]
 ) -> list[list[Version]]:
+    """A version that has its verdict is not read again."""
     cases = [
         Case(sentence.segment.text, sentence.text_of(version), sentence.request.to)
         for sentence, several in zip(sentences, versions, strict=True)
         for version in several
+        if not version.verdict
     ]
     verdicts = iter(judge.verdicts(cases))
-    return [[version.with_verdict(next(verdicts)) for version in several] for several in versions]
+    return [
+        [version if version.verdict else version.with_verdict(next(verdicts)) for version in own]
+        for own in versions
+    ]

@@ -3,12 +3,15 @@
 import pytest
 
 import raytst
+from raytst.methods.base import Candidate
 from raytst.model_folder import load_model
 from raytst.quality.base import Verdict, text_quality
 from raytst.rewriter import Rewriter
 from raytst.rewriter.engine import Engine
+from raytst.rewriter.undoing import cautious
 from raytst.storage import Location
-from tests import toy_pairs, toys
+from raytst.text.edits import apply_edits, edits_between
+from tests import softener, toy_pairs, toys
 
 BAD = "The waiter was rude."
 
@@ -44,6 +47,30 @@ def test_a_generator_is_ranked_and_given_its_status_unasked(generator):
     (failed,) = judged_by(Rule(lambda text: 0.3), generator).transfer(source)
     assert (failed.text, failed.status) == (likeliest, "failed")
     assert failed.failures == [raytst.Failure(source, "language")]
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("The bus to the bananas is delayed.", "The bus to the old town is delayed."),
+        ("The bus to the centre is delayed.", "The bus to the centre is delayed."),
+        ("The damn bus to the bananas is delayed.", "The damn bus to the bananas is delayed."),
+    ],
+)
+def test_the_one_change_that_spoils_a_rewrite_is_undone(monkeypatch, written, kept):
+    """The first loses the meaning, the second passes, and the third lacks the style too."""
+    monkeypatch.setattr(softener.Softener, "generate", lambda *_: [[Candidate(written)]])
+    (rewrite,) = Rewriter(softener.engine()).transfer("The damn bus to the old town is late.")
+    assert (rewrite.text, rewrite.status == "failed") == (kept, "damn" in kept)
+    assert apply_edits(rewrite.source, rewrite.edits) == rewrite.text
+
+
+def test_a_word_that_was_moved_is_not_put_back():
+    source = "At last the bicycle was recovered by police, and it is undamaged."
+    edits = edits_between(source, "At last police found the bicycle, and it is fine.")
+    assert [apply_edits(source, kept) for kept in cautious(source, edits)] == [
+        "At last police found the bicycle, and it is undamaged."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ def ranked(
             preference += style_weight * np.log(styles[segment.target] + 1e-6)
         candidate = Candidate(draft.text, draft.edits, styles, float(preference))
         wordings.setdefault((*new,), []).append(candidate)
-    return _pooled(wordings.values())
+    # A judge's log-chance is added to these, so dividing them gives it the classifier's weight.
+    scale = 1 / max(settings.style_weight, 1e-3)
+    return [c._replace(preference=c.preference * scale) for c in _pooled(wordings.values())]
 
 
 def _pooled(wordings: Iterable[list[Candidate]]) -> list[Candidate]:

@@ -17,7 +17,7 @@ class Seq2SeqSettings(Settings):
     lora: int | None = Field(None, ge=1, description="Train only adapters of this rank")
     rehearsal: int = Field(1000, ge=0, description="Pairs kept in the run, to go on from it")
     beams: int = Field(4, ge=1, le=32, description="Candidates searched for each sentence")
-    style_weight: float = Field(4.0, ge=0, description="Without a judge: the classifier's weight")
+    style_weight: float = Field(4.0, ge=0, description="Weight of the judge, or the classifier")
     learning_rate: float = Field(1e-4, gt=0, description="Peak learning rate")
     batch_size: int | None = Field(None, ge=1, description="Pairs a step, over all workers")
     dev_rows: int = Field(300, ge=2, description="Dev sentences scored to choose a checkpoint")
