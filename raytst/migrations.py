@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -87,16 +88,14 @@ def _examples(lexicon: dict[str, Any], styles: Sequence[str]) -> dict[str, list[
     counts, sizes = lexicon["counts"], lexicon["sizes"]
     pairs = english.pairs()[::_EVERY]
     texts = {pair[side]: words(pair[side]) for pair in pairs for side in ("source", "rewrite")}
-    examples = {}
-    for style, own, size in zip(styles, counts, sizes, strict=True):
-        leaning = {}
-        for word in {word for each in counts for word in each}:
-            inside = own.get(word, 0)
-            outside = sum(each.get(word, 0) for each in counts) - inside
-            prior = 2 * len(sizes) / sum(sizes)
-            leaning[word] = math.log(
-                (inside / size + prior) / (outside / (sum(sizes) - size) + prior)
-            )
+    examples, totals = {}, sum(map(Counter, counts), Counter[str]())
+    prior = 2 * len(sizes) / sum(sizes)
+    for style, own, size in zip(styles, map(Counter, counts), sizes, strict=True):
+        rest = sum(sizes) - size
+        leaning = {
+            word: math.log((own[word] / size + prior) / ((total - own[word]) / rest + prior))
+            for word, total in totals.items()
+        }
         scores = {t: sum(leaning.get(w, 0) for w in ws) / (5 + len(ws)) for t, ws in texts.items()}
         examples[style] = sorted(texts, key=lambda text: -scores[text])[:_EXAMPLES]
     return examples

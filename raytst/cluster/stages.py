@@ -128,7 +128,7 @@ def prepare(
 
 
 def _side_by_side(tasks: dict[str, TaskStage], store: Store, capacity: Capacity) -> None:
-    note(f"Training {len(tasks)} small models side by side")
+    note(f"Preparing: {', '.join(tasks)}")
     with watching({label: store.folder / stage.key for label, stage in tasks.items()}):
         task = _on_gpu if capacity.gpus else _on_cpu
         ray.get([task.remote(stage, store) for stage in tasks.values()])
