@@ -112,7 +112,7 @@ def _path_of(output: Location) -> Iterator[Path]:
 @contextlib.contextmanager
 def _sink(output: Location | None, encoding: str = "utf-8") -> Iterator[Any]:
     if output:
-        packed = output.name.endswith(".gz")
+        packed = output.name.lower().endswith(".gz")
         with _path_of(output) as path, writing.text_sink(path, packed, encoding) as sink:
             yield sink
         return

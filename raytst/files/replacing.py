@@ -10,6 +10,12 @@ from raytst.errors import UserError
 from raytst.storage import Location, cache_folder, digest
 from raytst.tables.table import kind_of
 
+_NOT_WRITTEN = {  # endings, by the one to use instead
+    ".xlsx": (".xls", ".xlsm", ".xlsb", ".ods", ".xls.gz", ".xlsx.gz"),
+    ".parquet": (".arrow", ".feather", ".parquet.gz"),
+    ".gz after a text format": (".zip", ".bz2", ".xz", ".zst"),
+}
+
 
 @contextlib.contextmanager
 def checked_output(
@@ -24,8 +30,9 @@ def checked_output(
         raise UserError(f"{output}: is a folder. Give --output the name of a file.")
     if output == source or _same_file(output, source):
         raise UserError(f"{output}: is the input, which is never replaced. Choose another name.")
-    if output.name.lower().endswith((".zip", ".arrow")):
-        raise UserError(f"{output}: raytst does not write that format. Use .gz or .parquet.")
+    for instead, endings in _NOT_WRITTEN.items():
+        if output.name.lower().endswith(endings):
+            raise UserError(f"{output}: raytst does not write that format. Use {instead}.")
     if as_json and kind_of(output) in ("csv", "tsv", "tab", "xlsx", "parquet"):
         raise UserError(f"{output}: --json writes JSON Lines. Name the file .jsonl.")
     record = Location.of(cache_folder()) / "outputs" / digest(output.uri)
