@@ -1,11 +1,14 @@
 """From a text's finished sentences to the answer for the whole text."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from raytst.quality.base import text_quality
 from raytst.rewriter.records import Failure, Request, Rewrite, Sentence, Status, Version
-from raytst.text.edits import Edit, apply_edits
+from raytst.text.edits import Edit, apply_edits, edits_between
+from raytst.text.sentences import fitted, is_cut
 
 
 def masked_text(request: Request, sentences: list[Sentence]) -> dict[str, Any]:
@@ -50,16 +53,27 @@ def _alternatives(request: Request, sentences: list[Sentence], best: Rewrite) ->
     return list(found.values())[1 : request.n_best]
 
 
+def _edits(text: str, sentences: list[Sentence], versions: list[Version]) -> Iterator[Edit]:
+    """In the whole text. The pieces of a sentence that was cut must read as one sentence again."""
+    cuts = [
+        is_cut(a.segment.text, text[a.start + len(a.segment.text) : b.start], b.segment.text)
+        and not (a.is_frame or b.is_frame)
+        for a, b in itertools.pairwise(sentences)
+    ]
+    sides = itertools.pairwise([False, *cuts, False])
+    for sentence, version, (before, after) in zip(sentences, versions, sides, strict=True):
+        source, written = sentence.segment.text, sentence.text_of(version)
+        joined = fitted(source, written, before, after)
+        for edit in version.edits if joined == written else edits_between(source, joined):
+            yield Edit(edit.start + sentence.start, edit.end + sentence.start, edit.replacement)
+
+
 def _assemble(request: Request, sentences: list[Sentence], versions: list[Version]) -> Rewrite:
     """A text fails if one sentence does. Its score is their mean, weighted by their lengths."""
     text, pairs = request.text, list(zip(sentences, versions, strict=True))
     if not sentences:
         return Rewrite(text, text, request.to, "unchanged", 0.0, [])
-    edits = [
-        Edit(edit.start + sentence.start, edit.end + sentence.start, edit.replacement)
-        for sentence, version in pairs
-        for edit in version.edits
-    ]
+    edits = list(_edits(text, sentences, versions))
     lengths = [0 if s.is_frame else len(s.segment.tokens) for s in sentences]
     score = sum(n * version.score for n, version in zip(lengths, versions, strict=True))
     failures = [Failure(s.segment.text, why) for s, v in pairs if (why := s.shortfall(v))]

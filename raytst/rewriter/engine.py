@@ -145,7 +145,18 @@ class Engine:
 
     def rewrite_sentences(self, sentences: Sequence[Sentence]) -> list[Sentence]:
         """Returns those that needed work. The rest were in their target style already."""
-        readable, judge = self._readable(sentences), self.judge
+        frames = [sentence for sentence in sentences if sentence.is_frame]
+        needed = self._rewrite_readable(self._readable(sentences))
+        # What was taken for an insult may be a name, which only a rewrite that passes replaces.
+        failed = [s for s in frames if s.best.edits and not s.best.passes]
+        for sentence in failed:
+            sentence.best = sentence.source
+        if failed and self.judge:
+            judge_best(failed, self.judge)
+        return needed
+
+    def _rewrite_readable(self, readable: list[Sentence]) -> list[Sentence]:
+        judge = self.judge
         if not judge:
             return rewrite_by_classifier(readable, self._proposer)
         if not self.model.has_classifier:

@@ -22,7 +22,7 @@ from raytst.synthetic.chat import Chat, Unexplained
 from raytst.synthetic.faults import fault_of
 from raytst.synthetic.prompt import DESCRIPTIONS, STAND_INS, instruction
 from raytst.text.numbers import spelt_number
-from raytst.text.protection import protected
+from raytst.text.protection import possible_names, protected
 from raytst.text.tokens import TAG
 
 _THREADS = 8  # requests in flight, at most
@@ -58,10 +58,11 @@ def falls_short(sentence: Sentence) -> bool:
 
 
 def hidden(sentence: Sentence) -> Guarded:
-    """The sentence with a stand-in for each protected span, except for numbers in words."""
+    """The sentence with a stand-in for each protected span or name, except for spelt numbers."""
     segment, words = sentence.segment, [token.word for token in sentence.segment.tokens]
     locked = protected(segment.text, segment.tokens, sentence.request.keep, respells=True)
     locked |= {token for token in segment.locked if token.word.isalnum() and not token.fixed}
+    locked.update(possible_names(segment.text, segment.tokens))
     tokens = [  # Guarded hides every tag
         t._replace(word=TAG, fixed=True) if t in locked and spelt_number(words, i) is None else t
         for i, t in enumerate(segment.tokens)

@@ -6,10 +6,12 @@ import regex
 
 _NAME = r"(?-i:\p{Lu}[\p{L}.'’-]*+)"
 _ADDRESSEE = rf"(?:{_NAME}|all|team|there|everyone|folks|both|and|or|customer|sir|madam)"
+_HELLO = (
+    r"(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))"
+    rf"(?:,? {_ADDRESSEE}){{0,5}}"
+)
 _GREETING = regex.compile(
-    r"(?:(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening))"
-    rf"(?:,? {_ADDRESSEE}){{0,5}}[,!:.]?|(?:{_NAME} ?){{1,3}},|to whom it may concern[,:]?)",
-    regex.IGNORECASE,
+    rf"{_HELLO}[,!:.]?|(?:{_NAME} ?){{1,3}},|to whom it may concern[,:]?", regex.IGNORECASE
 )
 _SIGN_OFF = regex.compile(
     r"(?:--|(?:(?:with )?(?:best|kind|kindest|warm|warmest|many) )?(?:regards|wishes|thanks)|best"
@@ -18,25 +20,45 @@ _SIGN_OFF = regex.compile(
     regex.IGNORECASE,
 )
 _QUOTED = regex.compile(r">.*|On .{1,200} wrote:")
-_SENTENCE = regex.compile(r"\p{Ll}{2} \p{Ll}.*[.!?]$|^\p{Ll}+ \p{Ll}+ \p{Ll}")
+_EARLIER_MAIL = regex.compile(  # it is quoted from here to the end
+    r"^ *-{2,}+ ?(?:original|forwarded) message ?--|^ *from: (?<=\S\s+from: ).*\n *(?:sent|date): ",
+    regex.IGNORECASE | regex.MULTILINE,
+)
+# A text of one line is its own body, unless it can hardly be anything but a part of a mail.
+_SURELY_MAIL = regex.compile(
+    rf"{_HELLO},|>++ (?![\d\p{{Sc}}]).*|On (?=.*\d).* wrote:|--.* message ?-+", regex.IGNORECASE
+)
+_SURELY_CLOSES = regex.compile(r",$|regards|sincerely|faithfully", regex.IGNORECASE)
+_SENTENCE = regex.compile(
+    r"\p{Ll}{2} \p{Ll}.*[.!?]$|^\p{Ll}+ \p{Ll}+ \p{Ll}|^(?i:(?:p\.? ?){1,3}s)\b"  # or a postscript
+)
+_SIGNER = regex.compile(rf"\S+|(?=.*\p{{Ll}})(?:{_NAME} ?){{1,4}}")
 _SIGNATURE_LINES, _SIGNATURE_WORDS = 6, 8  # at most, after the sign-off and in each line
 
 
 def body_and_frame(text: str) -> tuple[str, str]:
     """The body, and the greeting and signature. Other lines are blanked, so offsets still hold."""
-    lines = text.splitlines(keepends=True)
-    own = {n: line.strip() for n, line in enumerate(lines) if line.strip()}
-    if len(own) < 2:
+    lines, whole = text.splitlines(keepends=True), text.strip()
+    if len(whole.splitlines()) < 2 and not (
+        _SURELY_MAIL.fullmatch(whole)
+        or (_SIGN_OFF.fullmatch(whole) and _SURELY_CLOSES.search(whole))
+    ):
         return text, ""
-    own = {n: line for n, line in own.items() if not _QUOTED.fullmatch(line)}
+    earlier = _EARLIER_MAIL.search(text)
+    written = map(str.strip, text[: earlier.start() if earlier else None].splitlines())
+    own = {n: line for n, line in enumerate(written) if line and not _QUOTED.fullmatch(line)}
     unquoted = {*own}
     if own and _GREETING.fullmatch(own[first := min(own)]) and not _SIGN_OFF.fullmatch(own[first]):
         del own[first]
-    last = list(own)[-_SIGNATURE_LINES - 1 :]
-    if (start := next((n for n in last if _SIGN_OFF.fullmatch(own[n])), None)) is not None:
-        for number in last[last.index(start) :]:
-            if len(own[number].split()) > _SIGNATURE_WORDS or _SENTENCE.search(own[number]):
-                break
+    signs = False
+    for index, (number, line) in list(enumerate(own.items()))[-_SIGNATURE_LINES - 1 :]:
+        if _SIGN_OFF.fullmatch(line):
+            signs = True
+        elif len(line.split()) > _SIGNATURE_WORDS or _SENTENCE.search(line):
+            signs = False
+        elif index == 1 and not _SIGNER.fullmatch(line):
+            signs = False  # a "Thanks" with no body before it opens the message
+        if signs:
             del own[number]
     return _only(lines, own.keys()), _only(lines, unquoted - own.keys())
 

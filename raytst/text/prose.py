@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import regex
 from markdown_it import MarkdownIt
+from markdown_it.token import Token as Block
 
 from raytst.text.sentences import is_abbreviation, pieces
 from raytst.text.tokens import TAG, Token, tokenize
@@ -44,6 +45,9 @@ _DISGUISED = regex.compile(
     r"(?<![\w*])\p{L}++(?:(?:[*#$%]++|[!@](?=\p{Ll}{1,5}\b))\p{L}*+)++(?![\w.]\w)"
 )
 _INNER_DOT = regex.compile(r"(?<![\w.'])(\p{L}{2,8}+)\.(?=,|\s++[\p{Ll}\d$€£(])")
+_CODE_SIGNS = regex.compile(r"(?m)[=_{}<>\[\]|\\`]|\w\(|[;:]$|^ *+(?:[#$%*]|//|--)| --?\p{L}")
+# An opening capital, four plain words in a row, and a final stop.
+_PROSE_SIGNS = (r"\A\p{Lu}\p{Ll}*+[ ,.!'’]", r"\A\p{L}++(?:[\s,'’]++\p{Ll}++){3}", r"\w[.!?]+\Z")
 _PLAIN = regex.compile(r"(?:[\p{L}\d ,']|[.!?](?= |$))*+")  # most texts, which need no search
 
 
@@ -88,6 +92,19 @@ def _joined(tokens: list[Token], spans: list[tuple[regex.Match[str], str]]) -> l
     return joined + tokens[at:]
 
 
+def code_blocks(text: str) -> list[str]:
+    blocks = _MARKDOWN.parse(text) if "\n" in text else []
+    return [block.content.strip() for block in blocks if _is_code(block, text)]
+
+
+def _is_code(block: Block, text: str) -> bool:
+    """An indented block is code, unless the text opens indented or the block reads as prose."""
+    if block.type != "code_block" or not text.lstrip("\n")[:1].strip():
+        return block.type == "fence"
+    signs = sum(bool(regex.search(sign, block.content.strip())) for sign in _PROSE_SIGNS)
+    return signs < 2 or bool(_CODE_SIGNS.search(block.content))
+
+
 def _blocks(text: str) -> Iterator[tuple[int, int]]:
     if "\n" not in text and "\r" not in text:
         yield _MARKERS.match(text).end(), len(text)  # type: ignore[union-attr]
@@ -96,9 +113,7 @@ def _blocks(text: str) -> Iterator[tuple[int, int]]:
     code, opening, in_table = set[int](), set[int](), set[int]()
     for token in _MARKDOWN.parse(text):
         span = range(*token.map or (0, 0))
-        # An indented first line, or an indented text, is prose.
-        if token.type == "fence" or (token.type == "code_block" and text.lstrip("\n")[:1].strip()):
-            code.update(span)
+        code.update(span if _is_code(token, text) else ())
         opening.update(span[:1] if token.type == "inline" else ())
         in_table.update(span if token.type == "table_open" else ())
     starts, block = [0, *itertools.accumulate(map(len, lines))], None

@@ -79,8 +79,8 @@ def _automaton(keep: tuple[str, ...]) -> tuple[list[dict[str, int]], list[int], 
     return children, fallback, longest
 
 
-def names_in(text: str, tokens: list[Token]) -> list[Token]:
-    """Words in mixed case, unless a sentence's start or a headline's capitals explain it."""
+def _inner_words(text: str, tokens: list[Token]) -> list[Token]:
+    """The words that do not open a sentence."""
     starts = {0, *sentence_starts(text, tokens)}
     inside: list[Token] = []
     at_start = True
@@ -90,6 +90,27 @@ def names_in(text: str, tokens: list[Token]) -> list[Token]:
             if not at_start:
                 inside.append(token)
             at_start = False
+    return inside
+
+
+def possible_names(text: str, tokens: list[Token]) -> list[Token]:
+    """Words with any capital but a sentence's first letter. A text all in capitals has none."""
+    words = {t: text[t.start : t.end] for t in tokens if t.word[0].isalpha() and not t.fixed}
+    if "".join(words.values()).isupper():
+        return []
+    inside = set(_inner_words(text, tokens))
+    verbs = {t for pair in itertools.pairwise(tokens) if pair[1].word == "n't" for t in pair}
+    return [
+        token
+        for token, surface in words.items()
+        if len(surface) > 1 and token not in verbs
+        if any(map(str.isupper, surface if token in inside else surface[1:]))
+    ]
+
+
+def names_in(text: str, tokens: list[Token]) -> list[Token]:
+    """Words in mixed case, unless a sentence's start or a headline's capitals explain it."""
+    inside = _inner_words(text, tokens)
     if len(inside) >= 3 and all(text[token.start].isupper() for token in inside):
         return []
 

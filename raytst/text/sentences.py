@@ -20,6 +20,7 @@ _ALSO_WORDS = frozenset(
 _CONJUNCTIONS = frozenset({"and", "but", "so", "then", "because"})
 _RUN_ON, _RUN_ON_JOINTS, _CLAUSES = 30, 4, 10  # tokens, conjunctions, and tokens of a piece
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
+_STOPS = ".!?,;:。！？，； "
 _WRAPPED = 50  # characters: a line as long as this may have been wrapped before a capital
 
 
@@ -61,6 +62,25 @@ def clauses(tokens: list[Token]) -> list[list[Token]]:
             found.append(tokens[start:joint])
             start = joint + 1
     return [*found, tokens[start:]]
+
+
+def is_cut(before: str, gap: str, after: str) -> bool:
+    """Whether two neighbouring pieces, with `gap` between them, are parts of one sentence."""
+    if gap.strip():
+        return gap.strip().lower() in _CONJUNCTIONS
+    has_ended = before.rstrip("".join(_TRAILING - ENDS))[-1:] in ENDS
+    is_wrapped = gap.count("\n") == 1 and after[0].islower()
+    return not has_ended and (is_wrapped or "\n" not in gap)
+
+
+def fitted(source: str, rewrite: str, cut_before: bool, cut_after: bool) -> str:
+    """A piece's rewrite, without the capital and the stop that only a whole sentence takes."""
+    first = regex.match(r"\p{Lu}\p{Ll}*+\b", rewrite)
+    if cut_before and first and first[0] not in ("I", *regex.findall(r"\w+", source)):
+        rewrite = rewrite[0].lower() + rewrite[1:]
+    if cut_after:
+        rewrite = rewrite.rstrip(_STOPS) + source[len(source.rstrip(_STOPS)) :]
+    return rewrite
 
 
 def sentence_starts(text: str, tokens: list[Token]) -> Iterator[int]:

@@ -19,6 +19,18 @@ from raytst.text.spacing import naturally_spaced, spaced_like
         ("No.\nThanks,\nSam\nPS: you are useless.", "No. PS: you are useless."),
         ("Thanks\nyou are an idiot", "you are an idiot"),
         ("Thanks for nothing.", "Thanks for nothing."),
+        ("Thanks!\nSend me it now\nNo receipt, no refund", "Send me it now No receipt, no refund"),
+        ("Hi Bob,\n\nThanks.\nThe food was awful\nSo rude", "The food was awful So rude"),
+        ("Thanks!\nSEND IT NOW\nRegards,\nSam Lee\nHead of Sales", "SEND IT NOW"),
+        ("Thanks,\nSam Lee\nHead of Sales", ""),
+        ("No.\nThanks,\nSam\nP.S. Pay up\nOr else", "No. P.S. Pay up Or else"),
+        ("Regards,\nSam\nPPS Hurry", "PPS Hurry"),
+        ("No.\nBest,\nSam\n\n-----Original Message-----\nFrom: Al\n\nThis is junk.", "No."),
+        ("No.\r\n\r\nFrom: Al\r\nSent: Monday\r\nTo: Sam\r\n\r\nThis is junk.\r\n", "No."),
+        ("From: Al\nSent: Monday\nThis is junk.", "From: Al Sent: Monday This is junk."),
+        ("Go.\nFrom: the top\nDo it again.", "Go. From: the top Do it again."),
+        *((line, "") for line in ("> this is junk", "Yours sincerely,", "Kind regards", "Hi Al,")),
+        *((line, line) for line in ("Thanks!", ">implying it works", "> 2 hours late", "Awful,")),
     ],
 )
 def test_only_the_frame_of_a_message_is_blanked(text, body):
