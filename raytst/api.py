@@ -85,7 +85,7 @@ def train(
     from raytst.cluster.resources import Placement
     from raytst.console import note
     from raytst.runs.config import resolve
-    from raytst.runs.defaults import describe_choice
+    from raytst.runs.defaults import describe_choice, unshadowed
     from raytst.runs.folder import Run
 
     opened = open_corpus(
@@ -96,8 +96,9 @@ def train(
     method, resolved = resolve(method, preset, config, given, opened, started)
     note(describe_choice(method, resolved, opened))
     placement = Placement(address, workers, max_gpus)
+    models = {method: (method, unshadowed(resolved, run.folder))}
     with parsed_on_ray(opened, address):
-        pipeline.train(opened, run, {method: (method, resolved)}, placement, resume, track, quality)
+        pipeline.train(opened, run, models, placement, resume, track, quality)
     return _trained(run.folder)
 
 
@@ -132,6 +133,7 @@ def sweep(
 
     `trials` is for each method, and `time_budget` is in minutes.
     """
+    from raytst.runs.defaults import unshadowed
     from raytst.runs.folder import Run
     from raytst.runs.search import Clock, SweepSpec
 
@@ -148,6 +150,8 @@ def sweep(
         opened,
         run.request if resume else {},
     )
+    spaces = [replace(space, base=unshadowed(space.base, run.folder)) for space in search.spaces]
+    search = replace(search, spaces=spaces)
     from raytst.cluster import tune
     from raytst.cluster.parsing import parsed_on_ray
     from raytst.cluster.resources import Placement

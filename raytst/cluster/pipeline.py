@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
+import ray
+
 from raytst.cluster.nodes import bring_up, check_gpus, check_shared
 from raytst.cluster.progress import watching
-from raytst.cluster.resources import Capacity, Placement
-from raytst.cluster.runtime import connect
+from raytst.cluster.resources import Capacity, Placement, is_private
+from raytst.cluster.runtime import cluster_address, connect
 from raytst.cluster.stages import prepare
 from raytst.cluster.tracking import Tracker
 from raytst.cluster.train import fit
@@ -42,9 +44,7 @@ def working_on(
     resume: bool,
     placement: Placement,
 ) -> Iterator[tuple[Capacity, int]]:
-    """Check all that can be checked, then claim the run and shard the corpus into it."""
-    corpus.check_trainable()
-    corpus.check_targets()
+    """Check the cluster, then claim the run and shard the corpus into it."""
     request = {"to": corpus.targets, "corpus": corpus.summary.fingerprint, **request}
     large = all(method_named(name).is_large for name in request.get("methods", ["samlm"]))
     rows = corpus.summary.training_rows
@@ -73,11 +73,13 @@ def running(
 ) -> Iterator[tuple[Capacity, int]]:
     """What `train` and `sweep` share: the checks, the run, and every stage that its plans list."""
     run = plans[0].run
-    corpus.check_trainable()  # before anything is downloaded
+    for card in (plan.base_card for plan in plans):  # before anything is downloaded
+        corpus.check_trainable(card.styles if card else ())
     corpus.check_targets()
     run.check_free({}, resume)
+    on_cluster = not is_private() if ray.is_initialized() else cluster_address(placement.address)
     for plan in plans:
-        plan.check(corpus)
+        plan.check(corpus, bool(on_cluster))
     if quality is None and corpus.name == "demo" and not run.request:
         quality = False  # the demo downloads nothing
     judge = cache(partial(starting_judge, corpus, plans))
@@ -179,6 +181,8 @@ def study_masking(
     corpus: Corpus, run: Run, settings: Settings, address: str | None = None
 ) -> list[dict[str, Any]]:
     """A run of the same corpus gains the study, and lends it its stages."""
+    corpus.check_trainable()
+    corpus.check_targets()
     stages = study_stages(settings)
     request = run.request or {"command": "masking"}
     request = {name: value for name, value in request.items() if name != "corpus"}

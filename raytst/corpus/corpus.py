@@ -4,7 +4,7 @@ import array
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -95,6 +95,11 @@ class Corpus:
     @property
     def paired(self) -> bool:
         return any(source.paired for source in self.layout.sources)
+
+    @property
+    def unnamed_sources(self) -> bool:
+        """Whether some pairs do not state their source's style, as in a review sheet."""
+        return self.paired and UNNAMED in self._styles[0]
 
     @property
     def targets(self) -> list[str] | None:
@@ -216,14 +221,15 @@ class Corpus:
         sizes = {style: counts["train"] for style, counts in summary.styles.items()}
         if len(sizes) < 2:
             yield f"there is only one style, {quoted(sizes)}, and training needs two or more"
-        if tiny := [style for style, size in sizes.items() if size < _TINY]:
+        # A generator that goes on from a model learns from a few pairs.
+        if not self.paired and (tiny := [style for style in sizes if sizes[style] < _TINY]):
             yield f"tiny styles, with under {_TINY} training rows: {quoted(tiny)}. Add rows"
         written = [s for s in sizes if s in summary.pairs] or list(sizes)  # not the sources
         small, large = min(written, key=sizes.__getitem__), max(written, key=sizes.__getitem__)
         if sizes[large] > _UNBALANCED * sizes[small]:
             yield (
                 f"unbalanced styles: {large!r} has {sizes[large]:,} training rows and {small!r} "
-                f"{sizes[small]:,}. Rewrites into {small!r} will be weaker"
+                f"{sizes[small]:,}. Rewrites into {small!r} may be weaker"
             )
         if summary.duplicates:
             yield f"{summary.duplicates:,} training rows are duplicates of others; all are kept"
@@ -240,7 +246,8 @@ class Corpus:
         if self.layout.ignored:
             yield f"not read, going by their names or columns: {quoted(self.layout.ignored)}"
 
-    def check_trainable(self) -> None:
+    def check_trainable(self, known: Collection[str] = ()) -> None:
+        """One pair is enough for a style that is `known` to the model that training starts from."""
         styles = self.summary.styles
         if len(styles) < 2:
             raise UserError(
@@ -248,11 +255,13 @@ class Corpus:
                 "more. Check --style-column and --style."
             )
         for style, counts in styles.items():
-            if counts["train"] < MIN_ROWS:
+            least = 1 if self.paired and known and style in (*known, UNNAMED) else MIN_ROWS
+            if counts["train"] < least:
+                cure = "choose the styles to keep with --style NAME=VALUE"
                 raise UserError(
                     f"{self.name}: the style {style!r} has {counts['train']} training rows, and "
-                    f"needs at least {MIN_ROWS} (hundreds, for useful rewrites). Add rows, or "
-                    "choose the styles to keep with --style NAME=VALUE."
+                    f"needs at least {least}. Add rows, or "
+                    f"{'remove those of that style' if self.paired else cure}."
                 )
         if not any(counts["dev"] for counts in styles.values()):
             raise UserError(f"{self.name}: has too few different texts for a dev split. Add rows.")

@@ -9,8 +9,8 @@ from raytst.corpus.lengths import implied_by
 from raytst.methods import GENERATOR, METHODS, WORD_METHOD
 from raytst.methods.generative.stages import Base
 from raytst.methods.settings import Settings
-from raytst.model_folder import read_card
 from raytst.quality.language import corpus_language
+from raytst.runs.plan import generator_card
 from raytst.storage import Location
 
 _SHIPPED = Location.of(english.MODEL)
@@ -28,13 +28,8 @@ _ENGLISH_RECIPE: dict[str, Any] = {
     "max_tokens": 80,
 }
 _FROM_ENGLISH = {"lora": 16, "dev_rows": 100}
-# Its rewrites are good English already, so back-translation would only add the corpus's noise.
-_TAUGHT_BY_ENGLISH = {
-    "teacher_rows": 2000,
-    "back_translated": 0,
-    "epochs": 1,
-}
-IMPLIED = {"base", "teacher", *_FROM_ENGLISH, *_TAUGHT_BY_ENGLISH} - {"dev_rows", "epochs"}
+_TAUGHT_BY_ENGLISH = {"teacher_rows": 2000, "epochs": 1}
+IMPLIED = {"base", "lora", "teacher", "teacher_rows", "back_translated"}
 
 
 def default_method(corpus: Corpus, preset: str | None, given: Mapping[str, Any]) -> str:
@@ -57,19 +52,32 @@ def implied_settings(
     summary = corpus.summary
     if learns_all and corpus.paired and {*summary.made_splits} == {"dev", "test"}:
         implied["learn_all"] = sum(n["train"] for n in summary.pairs.values()) < _SMALL_TABLE
-    if corpus_language(corpus):
-        return implied
-    name = english.NAME if english.located(english.NAME) == _SHIPPED else _SHIPPED.uri
-    if (base := Base(str(given.get("base", name)))).is_english:
-        implied |= _FROM_ENGLISH | {"base": name}
-    if base.model and "max_tokens" in implied:  # it may have learnt longer texts than these
-        learnt = read_card(base.model)[1].settings
-        implied["max_tokens"] = max(implied["max_tokens"], learnt["max_tokens"])
-        implied["split_sentences"] &= learnt["split_sentences"]
-    knows_styles = {*(corpus.targets or corpus.styles)} <= {*english.STYLES}
-    if not corpus.paired and knows_styles and given.get("teacher", name) == name:
-        implied |= _TAUGHT_BY_ENGLISH | {"teacher": name}
+    wanted = {*(corpus.targets or corpus.styles)}
+    if not corpus_language(corpus):
+        name = english.NAME if english.located(english.NAME) == _SHIPPED else _SHIPPED.uri
+        if Base(str(given.get("base", name))).is_english:
+            implied |= _FROM_ENGLISH | {"base": name}
+        if not corpus.paired and wanted <= {*english.STYLES} and given.get("teacher", name) == name:
+            implied |= _TAUGHT_BY_ENGLISH | {"teacher": name}
+    base, teacher = (generator_card({**implied, **given}.get(key)) for key in ("base", "teacher"))
+    if base:
+        implied.setdefault("lora", base.settings.get("lora"))  # it may be too large without
+    if base and "max_tokens" in implied:  # it may have learnt longer texts than these
+        implied["max_tokens"] = max(implied["max_tokens"], base.settings["max_tokens"])
+        implied["split_sentences"] &= base.settings["split_sentences"]
+    # A generator writes sound language, so back-translation would only add the corpus's noise.
+    if teacher and wanted <= {*(teacher.targets or teacher.styles)}:
+        implied["back_translated"] = 0
     return implied
+
+
+def unshadowed(settings: Settings, out: Location) -> Settings:
+    """Name the shipped model by its path, if the new run's folder is about to hide its name."""
+    hides = f"{out.uri}/".startswith(f"{Location.of(english.NAME).uri}/")
+    if not (hides and english.located(english.NAME) == _SHIPPED):
+        return settings
+    keys = [key for key in ("base", "teacher") if getattr(settings, key, None) == english.NAME]
+    return settings.model_copy(update=dict.fromkeys(keys, _SHIPPED.uri))
 
 
 def describe_choice(method: str, settings: Settings, corpus: Corpus) -> str:

@@ -71,7 +71,13 @@ class Job:
         torch.manual_seed(settings.seed)
         model, examples = method_named(plan.method).untrained(settings, store)
         model.targets = model.targets or (None if self.is_teacher else store.targets)
-        model.to(device)
+        try:
+            model.to(device)
+        except torch.OutOfMemoryError:
+            raise RaytstError(
+                "the model's weights alone do not fit the GPU's free memory. Add --resume on a "
+                "freer or larger GPU, or start a new run with a smaller model."
+            ) from None
         judge_files = store.files(ADAPTED_JUDGE) if plan.has_quality else None
 
         @cache

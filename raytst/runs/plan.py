@@ -9,9 +9,11 @@ from raytst.corpus.sources import Row
 from raytst.corpus.splits import text_key
 from raytst.evaluation.items import Item, with_targets
 from raytst.evaluation.models import DEV_CLASSIFIER, MetricModels
-from raytst.methods import method_named
+from raytst.methods import GENERATOR, method_named
 from raytst.methods.base import RunKind
+from raytst.methods.generative.stages import Base
 from raytst.methods.settings import Settings
+from raytst.model_folder import Card, read_card
 from raytst.networks.ngram import KneserNey
 from raytst.quality.stages import ADAPTED_JUDGE, JUDGE_COPY
 from raytst.runs.folder import Run
@@ -20,8 +22,16 @@ from raytst.stages.base import ROWS, Stage
 from raytst.stages.helpers import LanguageModel, TrainedClassifier
 from raytst.stages.shards import holds_pairs, read_split
 from raytst.stages.tokens import Tokens
+from raytst.synthetic.teachers import is_api
 
 PRETRAINED_ADVICE = "A pretrained model may suit it better: --method seq2seq"
+
+
+def generator_card(name: object) -> Card | None:
+    """The card of the seq2seq model that a `base` or a `teacher` names, if it names one."""
+    model = Base(str(name)).model if name and not is_api(str(name)) else None
+    card = read_card(model)[1] if model else None
+    return card if card and card.method == GENERATOR else None
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,10 @@ class Plan:
     @property
     def has_quality(self) -> bool:
         return self.run.objective == USABLE
+
+    @property
+    def base_card(self) -> Card | None:
+        return generator_card(getattr(self.settings, "base", None))
 
     @property
     def has_learnt_dev(self) -> bool:
@@ -52,7 +66,7 @@ class Plan:
         }
         return {**judge, **method_named(self.method).stages(self.settings, kind), **metrics}
 
-    def check(self, corpus: Corpus) -> None:
+    def check(self, corpus: Corpus, on_cluster: bool = False) -> None:
         rows, method = corpus.summary.training_rows, method_named(self.method)
         if rows < method.enough_rows(self.settings):
             warn(
@@ -62,6 +76,8 @@ class Plan:
         for stage in method.stages(self.settings, RunKind(corpus.paired)).values():
             if not self.run.store.has(stage):
                 stage.check()
+                if isinstance(stage, Base):
+                    stage.check_fits(on_cluster)
 
     def upgrade(self) -> None:
         """Let a run that an earlier release began go on."""

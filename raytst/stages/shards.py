@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raytst.corpus.corpus import SPLITS, Corpus
-from raytst.corpus.pairs import UNNAMED
 from raytst.storage import Location
 from raytst.tables.arrow import recut
 
@@ -83,12 +82,12 @@ def _in_order(tables: Iterable[pa.Table]) -> pa.Table:
 
 def write_rows(corpus: Corpus, folder: Location, all_targets: bool = False) -> dict[str, Any]:
     count = write_shards(corpus.tables(), corpus.styles, corpus.paired, folder)
-    facts = {
+    return {
         "styles": corpus.styles,
         "rows": count,
         "targets": None if all_targets else corpus.targets,
+        "unnamed_sources": corpus.unnamed_sources,
     }
-    return facts | {"unnamed_sources": corpus.paired and UNNAMED in corpus.styles}
 
 
 def write_shards(

@@ -106,7 +106,11 @@ class Chat:
             if simpler := self._simpler(dialect, status, said):
                 dialect = simpler
             elif status == 413 or (status in (400, 422) and _TOO_LONG.search(said)):
-                return REJECTED
+                if self.dialect:
+                    return REJECTED
+                # Until it has answered, even the instructions alone may be too long for it.
+                cure = "Give the server a longer context, or choose another --teacher-model"
+                raise Unexplained(self._message("finds the request too long", said, cure))
             elif 0 < status < 500 and status not in (408, 409, 429):
                 raise self._refusal(status, said)
             else:

@@ -181,6 +181,15 @@ def test_a_server_that_answers_nothing_stops_the_work_early(make, reply):
     assert {path for path, *_ in server.requests} == {"/v1/chat/completions"}
 
 
+def test_a_context_too_short_for_any_request_stops_the_work_and_costs_no_row(make):
+    with serving(lambda text: error(400, VLLM)) as server:
+        with pytest.raises(raytst.UserError, match="a longer context"):
+            make(server.url)
+        assert len(server.requests) <= 10
+    with serving(KINDER.get) as server:
+        assert make(server.url, resume=True) == (KINDER, {})
+
+
 def test_a_closed_port_is_not_waited_for(make, waits):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

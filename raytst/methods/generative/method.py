@@ -21,7 +21,7 @@ from raytst.methods.generative.coverage import Coverage
 from raytst.methods.generative.examples import PairBatch, PairExamples
 from raytst.methods.generative.losses import pair_losses
 from raytst.methods.generative.opening import open_search
-from raytst.methods.generative.pairs import as_encoded, encode_pairs
+from raytst.methods.generative.pairs import as_encoded
 from raytst.methods.generative.prompts import Prompter
 from raytst.methods.generative.ranking import Draft, drafts, ranked
 from raytst.methods.generative.recipe import pair_stages
@@ -36,7 +36,7 @@ from raytst.networks.hub import REVISIONS
 from raytst.networks.pretrained import position_limit
 from raytst.quality.stages import ADAPTED_JUDGE
 from raytst.stages.base import ROWS, Store
-from raytst.stages.shards import holds_pairs, read_all, read_sample, read_split
+from raytst.stages.shards import holds_pairs, read_sample, read_split
 from raytst.stages.stream import Stream
 from raytst.storage import Location
 from raytst.text.scripts import scripts_of
@@ -83,7 +83,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         made = {} if run.paired else pair_stages(settings, run.judged)
         base = Base(settings.base, bool(settings.lora))
         pairs = EncodedPairs(base, made.get("select", ROWS), settings.natural_spacing)
-        own = {"base": base, "pairs": pairs, "rehearsal": Rehearsal(pairs, settings.rehearsal)}
+        kept = Rehearsal(pairs, settings.rehearsal, settings.learn_all and run.paired)
+        own = {"base": base, "pairs": pairs, "rehearsal": kept}
         scorer = classifier_stage(settings)
         scoring = {} if run.judged else {"tokens": scorer.tokens, "style classifier": scorer}
         return made | own | scoring
@@ -109,6 +110,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         model._rehearses = bool(len(earlier) or model.targets)
         if model._rehearses:
             table = rehearsal.mixed(table, earlier, settings.epochs_for(len(table)))
+            table = model._within_limit(table)
         examples = PairExamples.from_table(table)
         if len(examples) >= settings.narrowed_from:
             rejected = [id_ for ids in examples.rejected.values() for id_ in ids]
@@ -172,14 +174,15 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         """Train on the dev and test pairs for the same epochs, mixed with some training pairs."""
         if not (self.settings.learn_all and holds_pairs(store.files(ROWS))):
             return None
-        stages, rows = self._stages_in(self.settings, store), read_all(store.files(ROWS))
-        prompter = stages["base"].prompter(store, self.settings.natural_spacing)
-        parts = [as_encoded(encode_pairs(rows, prompter, split)) for split in ("dev", "test")]
-        learnt = rehearsal.read(store.files(stages["rehearsal"]) / rehearsal.FILE)
+        stages = self._stages_in(self.settings, store)
+        trained = as_encoded(read_sample(store.files(stages["pairs"])))
+        earlier = rehearsal.read(store.files(stages["rehearsal"]) / Rehearsal.EARLIER)
+        learnt = rehearsal.to_keep(trained, earlier, self.settings.rehearsal)
         epochs = self.settings.epochs_for(len(Stream(store.files(stages["pairs"]))))
-        if not len(new := self._within_limit(pa.concat_tables(parts))):
+        if not len(new := self._within_limit(stages["pairs"].held_out(store))):
             return None
         table = rehearsal.mixed(new, rehearsal.sample(learnt, round(epochs * len(new))), epochs)
+        table = self._within_limit(table)
         self.seen, rate = None, self.settings.revision_rate
         return PairExamples.from_table(table), self._phase("held-out pairs", len(table), 1, rate, 0)
 

@@ -21,6 +21,7 @@ _NETWORK_FILES = ("config.json", "generation_config.json", "model")  # how their
 # Bytes for each parameter: the weight and its half-precision copy, and without LoRA also the
 # gradient, Adam's two moments, and the best checkpoint.
 _BYTES_WITH_LORA, _BYTES_WITHOUT = 10, 24
+_BYTES_TO_LOAD = 6  # the weight as it is stored, in half precision, and in float32
 
 
 def architecture(config: Any) -> Any:
@@ -41,17 +42,18 @@ def checked_config(name: str) -> Any:
     return config
 
 
-def check_fits(name: str, has_adapters: bool) -> None:
-    """Refuse a base that this machine, which loads it first, has too little memory for."""
-    config = checked_config(name)
+def check_fits(name: str, config: Any, has_adapters: bool, on_cluster: bool) -> None:
+    """Refuse a base that is too large for this machine, which on a cluster only loads it."""
     with loading(name, _KIND) as transformers, torch.device("meta"):
         network = getattr(transformers, architecture(config).AUTO_CLASS).from_config(config)
     count, memory = network.num_parameters(), psutil.virtual_memory().total
-    if (needed := count * (_BYTES_WITH_LORA if has_adapters else _BYTES_WITHOUT)) > memory:
-        helps = not has_adapters and count * _BYTES_WITH_LORA <= memory
+    to_train = _BYTES_WITH_LORA if has_adapters else _BYTES_WITHOUT
+    if (needed := count * (_BYTES_TO_LOAD if on_cluster else to_train)) > memory:
+        helps = count * _BYTES_WITH_LORA <= memory
         raise UserError(
             f"base={name}: has {count / 1e9:.1f} billion parameters, which need about "
-            f"{needed / 1e9:.0f} GB to train, and this machine has {memory / 1e9:.0f} GB. "
+            f"{needed / 1e9:.0f} GB to {'load' if on_cluster else 'train'}, and this machine has "
+            f"{memory / 1e9:.0f} GB. "
             + ("Add --set lora=16." if helps else "Choose a smaller base, or a larger machine.")
         )
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from raytst import english
 from raytst.console import warn
 from raytst.errors import UserError
@@ -14,7 +16,7 @@ from raytst.methods.generative.opening import CARD, standard_folder
 from raytst.methods.generative.pairs import as_encoded, encode_pairs
 from raytst.methods.generative.prompts import Prompter
 from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Stage, Store
-from raytst.stages.shards import read_sample
+from raytst.stages.shards import read_all, read_sample
 from raytst.storage import Location, digest
 
 
@@ -42,16 +44,21 @@ class Base(DriverStage):
         return bool(self.model and not (self.model / network.FOLDER).exists())
 
     def check(self) -> None:
-        if not self.model:
-            return network.check_fits(self.name, self.adapters)
-        card = (self.model / CARD).read_json()
-        if card["method"] != "seq2seq":
+        if self.model and (self.model / CARD).read_json()["method"] != "seq2seq":
             raise UserError(
                 f"base={self.name}: is a model of another method, which seq2seq cannot go on "
                 "from. Name a seq2seq model, or a Hugging Face generator."
             )
-        if not (self.model / network.FOLDER).exists():
-            network.check_fits(card["settings"]["base"], self.adapters)
+
+    def check_fits(self, on_cluster: bool) -> None:
+        if not self.model:
+            config = network.checked_config(self.name)
+        elif self.is_english:
+            config = network.checked_config((self.model / CARD).read_json()["settings"]["base"])
+        else:
+            with (self.model / network.FOLDER / "config.json").local() as file:
+                config = network.checked_config(str(file))
+        network.check_fits(self.name, config, self.adapters, on_cluster)
 
     def build(self, store: Store, folder: Location, cluster: Cluster) -> Facts:
         with folder.staged() as draft:
@@ -100,6 +107,13 @@ class EncodedPairs(DriverStage):
         cluster.read(store.files(self.pairs)).map(encode_pairs, prompter).write(folder)
         return {}
 
+    def held_out(self, store: Store) -> pa.Table:
+        """The dev and test pairs, which the stage's own files leave out."""
+        rows = read_all(store.files(self.pairs))
+        prompter = self.base.prompter(store, self.natural_spacing)
+        parts = [as_encoded(encode_pairs(rows, prompter, split)) for split in ("dev", "test")]
+        return pa.concat_tables(parts)
+
 
 @dataclass(frozen=True)
 class Rehearsal(DriverStage):
@@ -107,12 +121,13 @@ class Rehearsal(DriverStage):
 
     pairs: EncodedPairs
     count: int
+    learn_all: bool = False
 
     EARLIER = "earlier.json"
 
     @property
     def key(self) -> str:
-        return f"rehearsal-{digest(self.pairs.key, self.count)}"
+        return f"rehearsal-{digest(self.pairs.key, self.count)}" + "-all" * self.learn_all
 
     @property
     def needs(self) -> Sequence[Stage]:
@@ -131,9 +146,12 @@ class Rehearsal(DriverStage):
             if self.count and not len(earlier):
                 warn(
                     f"base={base.name}: has no pairs to rehearse, so the new pairs may undo what "
-                    "it has learnt. They are in its run: give the run's folder as the base."
+                    "it has learnt. Give the run that trained it as the base: a copied or "
+                    "calibrated model lacks them. Calibrate after training, and not before."
                 )
         (folder / self.EARLIER).write_json(earlier.to_pylist())
+        if self.learn_all:
+            new = pa.concat_tables([new, self.pairs.held_out(store)])
         kept = rehearsal.to_keep(new, earlier, self.count)
         (folder / rehearsal.FILE).write_json(kept.to_pylist())
         return {}
