@@ -85,12 +85,12 @@ def _shipped_judge(stored: Location) -> Location:
 
 def _examples(lexicon: dict[str, Any], styles: Sequence[str]) -> dict[str, list[str]]:
     """The corpus is gone, but its word counts can find texts like each style's among our own."""
-    counts, sizes = lexicon["counts"], lexicon["sizes"]
+    counts, sizes = [Counter[str](each) for each in lexicon["counts"]], lexicon["sizes"]
     pairs = english.pairs()[::_EVERY]
     texts = {pair[side]: words(pair[side]) for pair in pairs for side in ("source", "rewrite")}
-    examples, totals = {}, sum(map(Counter, counts), Counter[str]())
+    examples, totals = {}, sum(counts, Counter[str]())
     prior = 2 * len(sizes) / sum(sizes)
-    for style, own, size in zip(styles, map(Counter, counts), sizes, strict=True):
+    for style, own, size in zip(styles, counts, sizes, strict=True):
         rest = sum(sizes) - size
         leaning = {
             word: math.log((own[word] / size + prior) / ((total - own[word]) / rest + prior))
