@@ -13,6 +13,8 @@ from raytst.api import open_corpus
 from raytst.corpus.splits import text_key
 from raytst.quality.ratings import ratings
 from raytst.runs.config import resolve
+from raytst.runs.shipping import write_preferences
+from raytst.storage import Location
 from tests import toy_pairs
 from tests.toys import SHARED, needs_shared
 
@@ -123,6 +125,14 @@ def test_english_text_goes_on_from_it_by_default(toy_corpus, pairs, tmp_path):
     assert chosen(toy_corpus, {"lambda_eps": 1})[0] == "samlm"
     rows = [(f"Суп номер {n} был холодный", "ab"[n % 2]) for n in range(40)]
     assert chosen(toy_pairs.write_table(tmp_path / "ru.csv", rows, ("text", "style")))[0] == "samlm"
+
+
+def test_its_preferences_set_a_usable_rewrite_against_an_unusable_one(tmp_path):
+    write_preferences(Location.of(tmp_path / "preferences.csv"))
+    rows = [row for row in open_corpus(tmp_path / "preferences.csv").rows() if row.to]
+    usable = {rating.case: rating.usable for rating in ratings()}
+    assert len(rows) > 1000
+    assert all(usable[r.text, r.rewrite, r.to] > usable[r.text, r.rejected, r.to] for r in rows)
 
 
 def test_the_package_holds_what_its_data_card_says():

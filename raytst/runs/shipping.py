@@ -1,5 +1,6 @@
 """From a run of the `english` corpus to the model in the package: an adapter on a pinned base."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from raytst.corpus.pairs import UNNAMED
@@ -9,7 +10,27 @@ from raytst.migrations import COVERAGE
 from raytst.model_folder import read_card, write_model
 from raytst.networks.hub import REVISIONS
 from raytst.networks.lora import ADAPTER
+from raytst.quality.ratings import Rating, ratings
 from raytst.storage import Location
+from raytst.tables.writing import text_sink, write_delimited
+
+_OWN = ("english", "undone")  # the writers, in the ratings, that stand for `english`
+_HELD_OUT = {0: "dev", 1: "test"}  # of each 200 preferences
+
+
+def write_preferences(file: Location) -> None:
+    """For CPO: where `english` wrote both usable and unusable rewrites, the first of each."""
+    rated: dict[tuple[str, str | None], dict[bool, Rating]] = defaultdict(dict)
+    for rating in ratings():
+        if rating.writer in _OWN:
+            rated[rating.case.source, rating.case.to].setdefault(rating.usable, rating)
+    both = (own for own in rated.values() if len(own) == 2)
+    rows = [
+        [*map(str, own[True].case), own[False].case.rewrite, _HELD_OUT.get(row % 200, "train")]
+        for row, own in enumerate(both)
+    ]
+    with file.staged() as draft, text_sink(draft, packed=False) as sink:
+        write_delimited(sink, [["source", "rewrite", "to", "rejected", "split"], *rows])
 
 
 def ship_english(run: Location, package: Location) -> None:
