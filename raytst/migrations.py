@@ -34,6 +34,7 @@ from raytst.text.tokens import words
 OLD_JUDGE, OLD_REHEARSAL = "quality/", "rehearsal.json"
 COVERAGE = "coverage.json"
 _EXAMPLES, _EVERY = 200, 8  # of each style, found among every so-manyth of the package's pairs
+_LONGEST = 60  # characters of an example; the judge takes minutes over long ones
 _BASE_WORDS = 128_100  # in the vocabulary of the judge's base
 _BATCH = 128  # answers in a file
 
@@ -86,7 +87,7 @@ def _shipped_judge(stored: Location) -> Location:
 def _examples(lexicon: dict[str, Any], styles: Sequence[str]) -> dict[str, list[str]]:
     """The corpus is gone, but its word counts can find texts like each style's among our own."""
     counts, sizes = [Counter[str](each) for each in lexicon["counts"]], lexicon["sizes"]
-    pairs = english.pairs()[::_EVERY]
+    pairs = [pair for pair in english.pairs()[::_EVERY] if len(pair["source"]) <= _LONGEST]
     texts = {pair[side]: words(pair[side]) for pair in pairs for side in ("source", "rewrite")}
     examples, totals = {}, sum(counts, Counter[str]())
     prior = 2 * len(sizes) / sum(sizes)

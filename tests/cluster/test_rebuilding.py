@@ -2,16 +2,18 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import tokenizers
+import torch
 import transformers
 
 import raytst
 from raytst import english
 from raytst.cluster.pipeline import train_judge
 from raytst.networks import hub
-from raytst.quality.base import Case
 from raytst.quality.judge import LearntJudge
+from raytst.quality.ratings import ratings
 from raytst.quality.shipped import BASE, merge
 from raytst.runs.shipping import ship_english
 from raytst.storage import Location, cache_folder
@@ -64,6 +66,7 @@ def write_tiny_deberta(folder):
         **{"num_hidden_layers": 1, "num_attention_heads": 2, "relative_attention": True},
         **{"position_biased_input": False, "share_att_key": True, "norm_rel_ebd": "layer_norm"},
     )
+    torch.manual_seed(0)
     transformers.DebertaV2ForSequenceClassification(config).save_pretrained(folder)
     backend.save(str(folder / "tokenizer.json"))
     return folder
@@ -75,14 +78,13 @@ def test_a_judge_is_trained_on_the_ratings_and_merged(tmp_path, monkeypatch):
     adapter = train_judge(Location.of(tmp_path / "run"), epochs=0.3)
     adapter = train_judge(Location.of(tmp_path / "on"), epochs=0, start=adapter)  # for one step
     merge(base, tmp_path / adapter.uri, tmp_path / "judge")
-    source = "The soup was awful and the waiter was rude to us."
-    near, far = LearntJudge.load(Location.of(tmp_path / "judge")).verdicts(
-        [
-            Case(source, source.replace("awful", "bad"), "formal"),
-            Case(source, "We won a car.", "formal"),
-        ]
-    )
-    assert near.meaning > far.meaning
+    # A network this small learns only how often each answer is yes. Untrained, it gives a half.
+    held_out = [rating for rating in ratings() if rating.split == "dev"][::8]
+    judge = LearntJudge.load(Location.of(tmp_path / "judge"))
+    chances = judge.read([rating.case for rating in held_out]).chances[:, :3]
+    rated = np.mean([rating.labels[:3] for rating in held_out], 0)
+    assert chances.mean(0) == pytest.approx(rated, abs=0.1)
+    assert rated.max() > 0.75
 
 
 @pytest.mark.usefixtures("with_judge")
