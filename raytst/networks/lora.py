@@ -81,16 +81,20 @@ def adapter_of(network: nn.Module) -> dict[str, Tensor]:
     return adapter
 
 
+def _layers(adapter: Mapping[str, Tensor]) -> list[str]:
+    return [name.removesuffix(_DOWN) for name in adapter if name.endswith(_DOWN)]
+
+
 def resumable(folder: Path, rank: int | None) -> dict[str, Tensor]:
     """The folder's adapter, if it has one of this rank."""
     adapter = safetensors.torch.load_file(folder / ADAPTER) if (folder / ADAPTER).exists() else {}
-    return adapter if any(len(adapter[n]) == rank for n in adapter if n.endswith(_DOWN)) else {}
+    return adapter if any(len(adapter[name + _DOWN]) == rank for name in _layers(adapter)) else {}
 
 
 @torch.no_grad()
 def unmerge(network: nn.Module, adapter: Mapping[str, Tensor]) -> None:
     """Take a merged adapter out of the weights. Layers that have an adapter start from it."""
-    for name in (name.removesuffix(_DOWN) for name in adapter if name.endswith(_DOWN)):
+    for name in _layers(adapter):
         layer: Any = network.get_submodule(name)
         down, up = adapter[name + _DOWN].float(), adapter[name + _UP].float()
         layer.weight -= up @ down
@@ -106,7 +110,7 @@ def save_adapter(adapter: Mapping[str, Tensor], folder: Path) -> None:
 def merged(weights: Mapping[str, Tensor], adapter: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """`weights` with the adapter added in. Its tensors that are not LoRA's replace theirs."""
     result = {n: t for n, t in {**weights, **adapter}.items() if not n.endswith((_DOWN, _UP))}
-    for layer in (name.removesuffix(_DOWN) for name in adapter if name.endswith(_DOWN)):
+    for layer in _layers(adapter):
         change = adapter[layer + _UP].float() @ adapter[layer + _DOWN].float()
         result[f"{layer}.weight"] = weights[f"{layer}.weight"].cpu() + change
     return result
