@@ -70,7 +70,8 @@ def read_folder(folder: Location, options: Options) -> Layout:
             if split != "train" and {*table.columns} < train_columns and needed - {*table.columns}:
                 layout.ignored.append(file.name)
                 continue
-            read[entry] = _read(table, options, split, style)
+            source = _with_labels(table, options, split, required=not style)
+            read[entry] = source or _without_labels(table, options, split, style)
             if split == "train":
                 train_columns, needed = {*table.columns}, read[entry].used
         elif not labels:
@@ -85,13 +86,9 @@ def read_folder(folder: Location, options: Options) -> Layout:
 def read_file(file: Location, options: Options) -> Layout:
     if options.one_style and not _is_table(file, options):
         return Layout([from_lines(options.text_file(file), _lone_style(file, options), "")])
-    try:
-        return Layout([_read(options.open(file, labelled=True), options, "", "")])
-    except NoStyleColumn:
-        if not options.one_style:
-            raise
-    table = options.open(file, labelled=False)
-    return Layout([from_table(table, options, "", _lone_style(file, options))])
+    table = options.open(file, labelled=True)
+    source = _with_labels(table, options, "", required=not options.one_style)
+    return Layout([source or _without_labels(table, options, "", _lone_style(file, options))])
 
 
 def _is_table(file: Location, options: Options) -> bool:
@@ -100,14 +97,23 @@ def _is_table(file: Location, options: Options) -> bool:
     )
 
 
-def _read(table: Table, options: Options, split: str, style: str) -> CorpusFile:
-    """`style` is what the file's name says. It counts only if no column holds the style."""
+def _with_labels(table: Table, options: Options, split: str, required: bool) -> CorpusFile | None:
+    """None if no column holds the style, and none is `required` to."""
+    if table.unlabelled and not (required or table.header or options.style_column or options.pairs):
+        # In one column of prose, such as "Well, it was fine", a space follows every comma.
+        lines = "".join(cells[0] for cells in table.unlabelled.head)
+        if lines.count(table.delimiter) == lines.count(f"{table.delimiter} "):
+            return None
     try:
         return (from_pairs if holds_pairs(table, options) else from_table)(table, options, split)
     except NoStyleColumn:
-        if not style:
+        if required:
             raise
-    return from_table(options.open(table.file, labelled=False), options, split, style)
+        return None
+
+
+def _without_labels(table: Table, options: Options, split: str, style: str) -> CorpusFile:
+    return from_table(table.unlabelled or table, options, split, style)
 
 
 def _lone_style(file: Location, options: Options) -> str:

@@ -49,11 +49,8 @@ def open_table(
     if not (first := next(filter(None, map(str.strip, lines)), "")):
         raise UserError(f"{file}: is empty. Check the path.")
     if re.match(r'\{\s*"|\[\s*(\{|$)', first) or kind_of(file) in ("jsonl", "ndjson", "json"):
-        table = _with_nested(_json(text, is_array=first.startswith("[")))
-    else:
-        table = _delimited(text, names, given.separator, labelled)
-    table.encoding = text.encoding
-    return table
+        return _with_nested(_json(text, is_array=first.startswith("[")))
+    return _delimited(text, names, given.separator, labelled)
 
 
 def has_labels(text: TextFile) -> bool:
@@ -92,19 +89,22 @@ def _delimited(text: TextFile, names: Collection[str], given: str | None, labell
     usual = given or ("\t" if kind in ("tsv", "tab") else ",")
     # In a file that is not named as a table, a label may follow an @, or be the first word.
     is_loose = labelled and kind not in TABLE_KINDS and not given
-    if is_loose and all(re.search(r"@\w+\s*$", line) for line in head):
-        given, is_loose = "@", False
-    delimiter, width = find_delimiter(head, given or DELIMITERS, usual)
+    after_at = is_loose and all(re.search(r"@\w+\s*$", line) for line in head)
+    delimiter, width = find_delimiter(head, "@" if after_at else given or DELIMITERS, usual)
     firsts = {line.split()[0].lower() for line in head}
     few = 1 < len(firsts) <= min(64, max(2, len(head) // 3))
     if sum(line.startswith(_FASTTEXT) for line in head) > len(head) / 2 or (
-        is_loose and few and delimiter not in "\t" + "".join(firsts)
+        is_loose and not after_at and few and delimiter not in "\t" + "".join(firsts)
     ):
         return _label_lines(text)
-    if not labelled and head[0].strip().strip('"').lower() in names:
+    # A lone name on the first line is the header of one column, or else a title above a table.
+    lone_name = head[0].strip().strip('"').lower() in names
+    if lone_name and not labelled:
         delimiter, width = "\0", 1  # one column, whose texts happen to hold commas
     table = Table(text.file, "delimited", [], reader(text, head, delimiter, width))
-    table.delimiter = delimiter if width > 1 else usual
+    table.delimiter, table.encoding = delimiter if width > 1 else usual, text.encoding
+    if labelled and width > 1 and (lone_name or after_at):
+        table.unlabelled = _delimited(text, names, given, labelled=False)
     return with_header(table, names, width)
 
 
@@ -116,7 +116,8 @@ def _label_lines(text: TextFile) -> Table:
                 raise UserError(f"{text.file}, line {number}: has several labels. Keep one.")
             yield number, [label.removeprefix(_FASTTEXT), rest]
 
-    return Table(text.file, "label lines", ["label", "text"], rows, header=False)
+    columns = ["label", "text"]
+    return Table(text.file, "label lines", columns, rows, header=False, encoding=text.encoding)
 
 
 def _json(text: TextFile, is_array: bool) -> Table:
@@ -142,7 +143,11 @@ def _json(text: TextFile, is_array: bool) -> Table:
             yield number, value
 
     keys = list(dict.fromkeys(key for _, value in objects() for key in value))
-    return Table(text.file, "jsonl", keys, lambda: ((n, [*map(v.get, keys)]) for n, v in objects()))
+
+    def rows() -> NumberedRows:
+        return ((number, [*map(value.get, keys)]) for number, value in objects())
+
+    return Table(text.file, "jsonl", keys, rows, encoding=text.encoding)
 
 
 def _with_nested(table: Table) -> Table:

@@ -35,6 +35,8 @@ class Table:
     class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
     nested: list[str] = field(default_factory=list)  # last columns, which are parts of others
     parts: list[Callable[[], NumberedRows]] = field(default_factory=list)  # to read in parallel
+    # How the file reads if its rows have no labels, where that is another reading than this one.
+    unlabelled: "Table | None" = None
 
     @cached_property
     def sample(self) -> list[list[Any]]:

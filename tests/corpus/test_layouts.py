@@ -9,6 +9,8 @@ import pytest
 
 import raytst
 from raytst.api import open_corpus
+from raytst.corpus.corpus import Corpus
+from raytst.corpus.sources import Options
 from tests.corpus.test_files import table
 
 TEXTS = [f"the lamp in room {n} was {('dim', 'bright')[n % 2]}" for n in range(20)]
@@ -133,3 +135,15 @@ def test_a_column_of_a_frame_is_rewritten_and_not_its_name(models):
     assert rewriter.transfer(frame["review"], "positive") == expected
     with pytest.raises(raytst.UserError, match="column"):
         rewriter.transfer(frame, "positive")
+
+
+@pytest.mark.parametrize("form", ["Well, the {} lamp is in room {}", "the {} lamp cost {},000"])
+def test_a_lone_name_is_a_header_if_no_column_has_labels_and_otherwise_a_title(tmp_path, form):
+    texts = {style: [form.format(style, n) for n in range(9)] for style in ("dull", "shiny")}
+    files = {f"{style}.csv": "\n".join(["text", *texts[style]]) for style in texts}
+    expected = sorted((text, style) for style in texts for text in texts[style])
+    assert rows(write(tmp_path / "headers", files)) == expected
+    lone = Corpus(tmp_path / "headers" / "dull.csv", Options(one_style=True))
+    assert [row.text for row in lone.rows()] == texts["dull"]
+    files = {"north.csv": "Reviews\n" + table(NAMED[:10]), "south.csv": table(NAMED[10:])}
+    assert rows(write(tmp_path / "titles", files)) == NAMED
