@@ -1,7 +1,8 @@
 """Measure how time and memory grow with the size of a file.
 
     python benchmarks/scale.py transfer CORPUS MODEL --to STYLE   # 100,000 and 1,000,000 lines
-    python benchmarks/scale.py train CORPUS                       # 180,000 and 1,800,000 rows
+    python benchmarks/scale.py train CORPUS [--parquet]           # 180,000 and 1,800,000 rows
+    python benchmarks/scale.py shard CORPUS [--parquet]           # `train`, until they are sharded
 
 The files repeat the corpus's rows, each with a number of its own. To keep the transfer short,
 49 lines in 50 are already in the target style. `train` gives the editor a few steps on two workers.
@@ -15,6 +16,7 @@ import csv
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,6 +25,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
@@ -42,16 +46,30 @@ def training_rows(corpus: str) -> list[Row]:
 
 
 def write_corpus(corpus: str, size: int, file: Path) -> None:
-    with file.open("w", newline="") as sink:
-        csv.writer(sink).writerows(numbered(itertools.cycle(training_rows(corpus)), size))
+    rows = numbered(itertools.cycle(training_rows(corpus)), size)
+    if file.suffix == ".parquet":
+        table = pa.table([*zip(*rows, strict=True)], names=["text", "label"])
+        pq.write_table(table, file, row_group_size=100_000)
+    else:
+        with file.open("w", newline="") as sink:
+            csv.writer(sink).writerows(rows)
 
 
-def watched(arguments: list[object], log: Path) -> dict[str, float]:
+def watched(arguments: list[object], log: Path, until: Path | None) -> dict[str, float]:
     found, started = {"driver_mb": 0.0}, time.monotonic()
     command = [sys.executable, "-m", "raytst", *map(str, arguments)]
     with log.open("w") as sink:
         driver = psutil.Popen(command, stdout=sink, stderr=sink, cwd=Path(__file__).parent.parent)
     while driver.poll() is None:
+        if until and until.exists():
+            found["driver_cpu_seconds"] = round(sum(driver.cpu_times()[:2]), 1)
+            found |= {
+                "driver_mb": peak_mb(driver.pid),
+                "seconds": round(time.monotonic() - started),
+            }
+            driver.send_signal(signal.SIGINT)
+            driver.wait()
+            return found
         if "Tokenised" in log.read_text():
             found.setdefault("preparing_seconds", round(time.monotonic() - started))
         with contextlib.suppress(psutil.Error, OSError, IndexError):  # one has just ended
@@ -68,8 +86,9 @@ def watched(arguments: list[object], log: Path) -> dict[str, float]:
 def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        if args.what == "train":
-            write_corpus(args.corpus, size, file := scratch / "in.csv")
+        if args.what != "transfer":
+            file = scratch / ("in.parquet" if args.parquet else "in.csv")
+            write_corpus(args.corpus, size, file)
             line = ["train", file, "--method=editor", "--workers=2", "--out", scratch / "out"]
             line += [f"--set={setting}" for setting in BRIEFLY]
         else:
@@ -80,15 +99,17 @@ def measure(args: argparse.Namespace, size: int) -> dict[str, float]:
             file.write_text("".join(f"{text}\n" for text, _ in numbered(rows, size)))
             line = ["transfer", args.model, "--to", args.to, "--input", file]
             line += ["--output", scratch / "out"]
-        return {"rows": size} | watched([*line], scratch / "log")
+        until = scratch / "out/stages/rows/done.json" if args.what == "shard" else None
+        return {"rows": size} | watched([*line], scratch / "log", until)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["transfer", "train"])
+    parser.add_argument("what", choices=["transfer", "train", "shard"])
     parser.add_argument("corpus")
     parser.add_argument("model", nargs="?", type=os.path.abspath)
     parser.add_argument("--to")
+    parser.add_argument("--parquet", action="store_true", help="train on Parquet, and not CSV")
     args = parser.parse_args()
     rows = 100_000 if args.what == "transfer" else 180_000
     small, large = (measure(args, rows * n) for n in (1, 10))

@@ -93,11 +93,11 @@ def train(
     )
     run, given = Run(Location.of(out)), _seeded(settings, seed)
     started = run.request if resume else {}
-    method, resolved = resolve(method, preset, config, given, opened, started)
-    note(describe_choice(method, resolved, opened))
     placement = Placement(address, workers, max_gpus)
-    models = {method: (method, unshadowed(resolved, run.folder))}
     with parsed_on_ray(opened, address):
+        method, resolved = resolve(method, preset, config, given, opened, started)
+        note(describe_choice(method, resolved, opened))
+        models = {method: (method, unshadowed(resolved, run.folder))}
         pipeline.train(opened, run, models, placement, resume, track, quality)
     return _trained(run.folder)
 
@@ -133,6 +133,8 @@ def sweep(
 
     `trials` is for each method, and `time_budget` is in minutes.
     """
+    from raytst.cluster.parsing import parsed_on_ray
+    from raytst.cluster.resources import Placement
     from raytst.runs.defaults import unshadowed
     from raytst.runs.folder import Run
     from raytst.runs.search import Clock, SweepSpec
@@ -141,23 +143,20 @@ def sweep(
     opened = open_corpus(
         corpus, text_column, style_column, context_column, styles, encoding, separator, pairs, to
     )
-    run = Run(Location.of(out))
-    search = SweepSpec.resolve(
-        [methods] if isinstance(methods, str) else methods,
-        {"trials": trials, "trial_budget": trial_budget, "preset": preset},
-        config,
-        _seeded(settings, seed),
-        opened,
-        run.request if resume else {},
-    )
-    spaces = [replace(space, base=unshadowed(space.base, run.folder)) for space in search.spaces]
-    search = replace(search, spaces=spaces)
-    from raytst.cluster import tune
-    from raytst.cluster.parsing import parsed_on_ray
-    from raytst.cluster.resources import Placement
-
-    placement = Placement(address, workers, max_gpus)
+    run, placement = Run(Location.of(out)), Placement(address, workers, max_gpus)
     with parsed_on_ray(opened, address):
+        search = SweepSpec.resolve(
+            [methods] if isinstance(methods, str) else methods,
+            {"trials": trials, "trial_budget": trial_budget, "preset": preset},
+            config,
+            _seeded(settings, seed),
+            opened,
+            run.request if resume else {},
+        )
+        spaces = [replace(s, base=unshadowed(s.base, run.folder)) for s in search.spaces]
+        search = replace(search, spaces=spaces)
+        from raytst.cluster import tune
+
         ranked = tune.sweep(opened, run, search, clock, placement, resume, track, quality)
     return _trained(run.folder, ranked)
 

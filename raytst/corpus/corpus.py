@@ -1,34 +1,34 @@
 """A corpus. Its files are parsed once into a spool, whose rows then get styles and splits."""
 
-import array
-import hashlib
+import itertools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raytst.corpus import splits
 from raytst.corpus.columns import label_of
+from raytst.corpus.counts import added, count_labels, count_rows, totals
 from raytst.corpus.demo import demo_file
 from raytst.corpus.folders import Layout, read_file, read_folder
 from raytst.corpus.named import NAMED, fetch
-from raytst.corpus.pairs import UNNAMED, english, opposite_styles
-from raytst.corpus.parsing import Parser, cells_in, in_turn, parts_of
+from raytst.corpus.pairs import UNNAMED, english, opposite_styles, unnamed_keys
+from raytst.corpus.parsing import Part, cells_in, parts_of
 from raytst.corpus.sources import Options, Row
-from raytst.corpus.splits import HELD_OUT, hold_out, hold_out_pairs, missing_splits
-from raytst.corpus.spool import Spool
+from raytst.corpus.splits import HELD_OUT
+from raytst.corpus.spool import Each, FileSpool, Merged, Spool
 from raytst.corpus.styles import styles_of
 from raytst.errors import UserError, quoted, unknown
 from raytst.storage import Location
 from raytst.tables.arrow import looked_up, tally, with_column
 from raytst.tables.binary import saved, unzipped
 
-SPLITS = ("train", "dev", "test")
+SPLITS = ("train", *HELD_OUT)
 NAMES = ("demo", "english", *NAMED)
 MIN_ROWS = 5  # of each style, to train on
 _TINY = 200
@@ -54,6 +54,36 @@ class Summary:
         return sum(counts["train"] for counts in self.styles.values())
 
 
+@dataclass(frozen=True)
+class _Assigner:
+    """Gives parsed rows their styles and splits, and drops those that are skipped."""
+
+    styles: Mapping[str, str]  # by label
+    opposites: Mapping[str, str]  # the style of unnamed sources, by their target
+    wanted: Sequence[str]  # what --to names
+    held_out: Mapping[int, str]  # the split, by the text's key
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        table = table.filter(pc.field("skipped") == "")
+        styles = looked_up(table["style"], self.styles)
+        if self.opposites:
+            opposite = looked_up(table["to"], self.opposites)
+            styles = pc.if_else(pc.equal(styles, UNNAMED), opposite, styles)
+        table = with_column(table, "style", styles).drop_null()
+        made = looked_up(table["key"], self.held_out).fill_null("train")
+        is_given = pc.is_in(table["split"], pa.array(HELD_OUT))
+        table = with_column(table, "split", pc.if_else(is_given, table["split"], made))
+        wanted = {to: to for to in tally(table["to"]) if _is_wanted(to, self.wanted)}
+        return with_column(table, "to", looked_up(table["to"], wanted).fill_null(""))
+
+    def before(self, function: Callable[[pa.Table], Each]) -> Callable[[pa.Table], Each]:
+        return lambda table: function(self(table))
+
+
+def _is_wanted(style: str, wanted: Sequence[str]) -> bool:
+    return not wanted or any(style in (to, label_of(to)) for to in wanted)
+
+
 class Corpus:
     def __init__(self, path: Any, options: Options | None = None, by_name: bool = False) -> None:
         """`path` may be a table in memory. One that exists wins over a name, unless `by_name`."""
@@ -64,7 +94,7 @@ class Corpus:
         if given == "english" and not by_name and self.location.exists():
             self.name = "./english"  # only the package's own corpus is called "english"
         self.layout = self._find(given, by_name)
-        self.parser: Parser = in_turn
+        self.parser: Callable[[Sequence[Part]], Spool] = FileSpool
 
     def _find(self, path: str, by_name: bool) -> Layout:
         if not path:
@@ -112,107 +142,96 @@ class Corpus:
                 )
             if style not in possible and label_of(style) not in possible:
                 raise UserError(f"{self.name}: no pair rewrites into {style!r}. Check --to.")
-        chosen = [style for style in possible if self._is_wanted(style)]
+        chosen = [style for style in possible if _is_wanted(style, self.options.to)]
         return None if chosen == self.styles else chosen
-
-    def _is_wanted(self, style: str) -> bool:
-        return not self.options.to or any(style in (to, label_of(to)) for to in self.options.to)
 
     def references(self, style: str) -> list[Location]:
         """The files of people's rewrites of that style's test sentences."""
         found = [
             f for label, f in self.layout.references.items() if self._styles[0].get(label) == style
         ]
-        return found[0] if len(found) == 1 and "test" not in self._held_out.values() else []
+        is_made = "test" in self._assigner.held_out.values()
+        return found[0] if len(found) == 1 and not is_made else []
 
     def rows(self) -> Iterator[Row]:
         """Every row with its split, in the files' order."""
-        return (Row(*cells) for table in self.tables() for cells in cells_in(table))
+        tables = map(self._assigner, self._spool)
+        return (Row(*cells) for table in tables for cells in cells_in(table))
 
-    def tables(self) -> Iterator[pa.Table]:
-        """The same rows, many at a time."""
-        for table in self._styled():
-            made = looked_up(table["key"], self._held_out).fill_null("train")
-            is_given = pc.is_in(table["split"], pa.array(HELD_OUT))
-            table = with_column(table, "split", pc.if_else(is_given, table["split"], made))
-            wanted = {to: to for to in tally(table["to"]) if self._is_wanted(to)}
-            yield with_column(table, "to", looked_up(table["to"], wanted).fill_null(""))
+    def map_reduce(
+        self, each: Callable[[pa.Table], Each], merge: Callable[[Iterator[Each]], Merged]
+    ) -> Merged:
+        """Apply `each` to tables of the same rows, and `merge` the results in the files' order.
+
+        Where the rows are on a cluster, both run there, and only the last result comes back.
+        """
+        return self._spool.map_reduce(self._assigner.before(each), merge)
+
+    def first_training_rows(self, count: int, only_sources: bool = False) -> list[Row]:
+        """`only_sources` keeps the sides of pairs whose rewrite is to be learnt."""
+
+        def first(table: pa.Table) -> list[tuple[str, ...]]:
+            table = table.filter(pc.field("to") != "") if only_sources else table
+            return list(cells_in(table.filter(pc.field("split") == "train")[:count]))
+
+        def joined(lists: Iterator[list[tuple[str, ...]]]) -> list[Row]:
+            return [Row(*c) for c in itertools.islice(itertools.chain.from_iterable(lists), count)]
+
+        return self.map_reduce(first, joined)
 
     @cached_property
     def _spool(self) -> Spool:
-        return Spool(self.parser(parts_of(self.layout.sources)))
+        return self.parser(parts_of(self.layout.sources))
 
     @cached_property
     def _styles(self) -> tuple[dict[str, str], Counter[str]]:
         """The style of each label, and the reasons why rows are skipped."""
-        labels, skipped = Counter[str](), Counter[str]()
-        for table in self._spool:
-            labels.update(tally(table.filter(pc.field("skipped") == "")["style"]))
-            skipped.update(tally(table.filter(pc.field("skipped") != "")["skipped"]))
+        found = self._spool.map_reduce(count_labels, added).items()
+        labels = Counter({label: count for (label, reason), count in found if not reason})
+        skipped = Counter({reason: count for (_, reason), count in found if reason})
         chosen = {} if self.paired else self.options.styles
         return styles_of(labels, chosen, skipped, self.name), skipped
 
     @cached_property
-    def _opposites(self) -> dict[str, str]:
-        return opposite_styles(self._spool) if self.paired else {}
-
-    def _styled(self) -> Iterator[pa.Table]:
-        for table in self._spool:
-            table = table.filter(pc.field("skipped") == "")
-            styles = looked_up(table["style"], self._styles[0])
-            if self._opposites:
-                opposite = looked_up(table["to"], self._opposites)
-                styles = pc.if_else(pc.equal(styles, UNNAMED), opposite, styles)
-            yield with_column(table, "style", styles).drop_null()
-
-    @cached_property
-    def _held_out(self) -> dict[int, str]:
-        splits = missing_splits(self._styled())
-        if self.name == "english":  # it is there to be learnt, and its model is rated on real text
-            return hold_out_pairs(self._styled(), splits, most=100)
-        return (hold_out_pairs if self.paired else hold_out)(self._styled(), splits)
+    def _assigner(self) -> _Assigner:
+        spool = self._spool
+        opposites = spool.map_reduce(unnamed_keys, opposite_styles) if self.unnamed_sources else {}
+        given = _Assigner(self._styles[0], opposites, self.options.to, held_out={})
+        if not (missing := spool.map_reduce(given.before(splits.splits_in), splits.missing_splits)):
+            return given
+        if self.paired:
+            # `english` is there to be learnt, and its model is rated on real text.
+            most = 100 if self.name == "english" else splits.MOST
+            of_pairs = partial(splits.hold_out_pairs, splits=missing, most=most)
+            held_out = spool.map_reduce(given.before(splits.linked_keys), of_pairs)
+        else:
+            of_texts = partial(splits.hold_out, splits=missing)
+            held_out = spool.map_reduce(given.before(splits.smallest_keys), of_texts)
+        return replace(given, held_out=held_out)
 
     @cached_property
     def summary(self) -> Summary:
-        skipped = self._styles[1]
-        counts: Counter[tuple[str, str]] = Counter()
-        pairs: Counter[tuple[str, str]] = Counter()
-        keys = {split: array.array("Q") for split in SPLITS}
-        content = hashlib.sha256()
-        for table in self.tables():
-            # The fields that a corpus does not use are left out, so its fingerprint is stable.
-            rows = (c if c[6] else c[:6] if c[4] else c[:4] for c in cells_in(table))
-            content.update("".join(map(repr, rows)).encode())
-            for split in SPLITS:
-                own = table.select(["style", "to", "whole_key"]).filter(
-                    pc.equal(table["split"], split)
-                )
-                keys[split].frombytes(own["whole_key"].to_numpy().tobytes())
-                counts.update({(style, split): n for style, n in tally(own["style"]).items()})
-                pairs.update({(to, split): n for to, n in tally(own["to"]).items() if to})
-        if not counts:
+        skipped, found = self._styles[1], self.map_reduce(count_rows, totals)
+        if not found.styles:
             reasons = "; ".join(f"{reason}: {count}" for reason, count in skipped.items())
             raise UserError(
                 f"{self.name}: has no usable rows ({reasons or 'it is empty'}). "
                 + f"Each row needs a text and {'its rewrite' if self.paired else 'a style'}."
             )
         sides = 2 if self.paired else 1  # rows here, for one in the file
-        train = np.unique(np.asarray(keys["train"]))
+        styles, pairs = (
+            {name: {split: each[name, split] for split in SPLITS} for name, _ in sorted(each)}
+            for each in (found.styles, found.pairs)
+        )
         summary = Summary(
-            styles={
-                style: {split: counts[style, split] for split in SPLITS}
-                for style in sorted({style for style, _ in counts})
-            },
+            styles=styles,
             skipped=dict(skipped),
             files={str(source.file): source.description for source in self.layout.sources},
-            made_splits=sorted(set(self._held_out.values())),
-            duplicates=(len(keys["train"]) - len(train)) // sides,
-            overlap={
-                split: int(np.isin(np.asarray(keys[split]), train).sum()) // sides
-                for split in ("dev", "test")
-            },
-            fingerprint=content.hexdigest()[:12],
-            pairs={to: {split: pairs[to, split] for split in SPLITS} for to, _ in sorted(pairs)},
+            made_splits=sorted(set(self._assigner.held_out.values())),
+            duplicates=found.duplicates // sides,
+            overlap={split: count // sides for split, count in found.overlap.items()},
+            fingerprint=found.fingerprint,
+            pairs=pairs,
         )
         summary.warnings = list(self._warnings(summary))
         return summary

@@ -53,6 +53,7 @@ def read_folder(folder: Location, options: Options) -> Layout:
         styles = [next(iter(options.styles), "_".join(parts)) for _, _, parts in files]
     entries = [_Entry(f, split, style) for (f, split, _), style in zip(files, styles, strict=True)]
     read: dict[_Entry, CorpusFile] = {}
+    firsts: dict[tuple[str, ...], Table] = {}
     train_columns, needed = set[str](), frozenset[str]()
     for entry in sorted(entries, key=lambda entry: entry.split != "train"):
         file, split, style = entry
@@ -70,6 +71,8 @@ def read_folder(folder: Location, options: Options) -> Layout:
             if split != "train" and {*table.columns} < train_columns and needed - {*table.columns}:
                 layout.ignored.append(file.name)
                 continue
+            if table.schema:  # one sample serves all of a split's Parquet files that are alike
+                table.sampled_from = firsts.setdefault((split, *table.columns), table)
             source = _with_labels(table, options, split, required=not style)
             read[entry] = source or _without_labels(table, options, split, style)
             if split == "train":

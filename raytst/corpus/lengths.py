@@ -1,6 +1,5 @@
 """How much text a model should take at once, going by its corpus."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,8 @@ def implied_by(corpus: Corpus) -> dict[str, Any]:
         return {"split_sentences": False, "max_tokens": 128}
     if not corpus.paired:
         return {}
-    sources = (row.text for row in corpus.rows() if row.to and row.split == "train")
-    if not (sample := [(text, tokenize(text)) for text in itertools.islice(sources, _SAMPLE)]):
+    sources = corpus.first_training_rows(_SAMPLE, only_sources=True)
+    if not (sample := [(row.text, tokenize(row.text)) for row in sources]):
         return {}
     several = np.mean([any(sentence_starts(text, tokens)) for text, tokens in sample])
     # Given a text far longer than any that it learnt from, a generator leaves parts out.

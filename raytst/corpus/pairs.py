@@ -1,7 +1,8 @@
 """A table of pairs, in either of its shapes. Each pair gives two rows, one for each side."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -90,14 +91,15 @@ def from_pairs(table: Table, options: Options, split: str, keep_equal: bool = Fa
             Row(rewrite, to, its_split, context, source, style if styles else ""),
         ]
 
-    def rows() -> Iterator[Row | str]:
+    def rows(read: Callable[[], NumberedRows]) -> Iterator[Row | str]:
         yield from ["title above the header"] * table.title_rows
-        for line, raw in table.rows():
+        for line, raw in read():
             cells = data_cells(table, raw)
             yield from [cells] if isinstance(cells, str) else pair(line, cells)
 
     facts = [f"pairs in {table.columns[used[0]]!r} and {table.columns[used[1]]!r}"]
-    return CorpusFile(table.file, describe(table, options, facts), [rows], paired=True)
+    parts = [partial(rows, part) for part in table.parts or [table.rows]]
+    return CorpusFile(table.file, describe(table, options, facts), parts, paired=True)
 
 
 def _styles_of_columns(columns: Columns, used: list[int], options: Options) -> list[str]:
@@ -123,14 +125,19 @@ def _styles_of_columns(columns: Columns, used: list[int], options: Options) -> l
     return list(styles.values())
 
 
-def opposite_styles(tables: Iterable[pa.Table]) -> dict[str, str]:
+def unnamed_keys(table: pa.Table) -> list[dict[str, Any]]:
+    """For `opposite_styles`, the target and the key of each source whose style is not stated."""
+    return list(table.filter(pc.field("style") == UNNAMED).select(["to", "key"]).to_pylist())
+
+
+def opposite_styles(unnamed: Iterable[list[dict[str, Any]]]) -> dict[str, str]:
     """Two targets are each other's source style, unless they share sources.
 
     Nor are two of `english`'s styles that are no opposites, such as polite and concise.
     """
     sources: dict[str, set[int]] = defaultdict(set)
-    for table in tables:
-        for row in table.filter(pc.field("style") == UNNAMED).select(["to", "key"]).to_pylist():
+    for rows in unnamed:
+        for row in rows:
             sources[row["to"]].add(row["key"])
     opposites = ({"positive", "negative"}, {"formal", "casual"})
     if len(sources) != 2 or ({*sources} <= {*packaged.STYLES} and {*sources} not in opposites):

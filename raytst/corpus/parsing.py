@@ -2,88 +2,71 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from raytst.corpus.sources import CorpusFile, Row, RowReader
 from raytst.corpus.splits import text_key
 from raytst.errors import UserError
 from raytst.storage import Location
 
-_ROWS, _CHARACTERS = 10_000, 4_000_000  # of a table, at most
+TABLE_ROWS, _CHARACTERS = 10_000, 4_000_000  # of a table, at most
+_PLACES_A_PART = 1 << 36
 _NO_ROW = Row("", "")
 SCHEMA = pa.schema(
     dict.fromkeys(Row._fields, pa.string())
     | {"key": pa.uint64()}  # of the text
-    | {
-        "whole_key": pa.uint64()
-    }  # of the text, with its context, its rewrite and the pair's direction
+    | {"whole_key": pa.uint64()}  # of the text with its context, rewrite and direction
     | {"skipped": pa.string()}  # why the row is skipped, if it is
+    | {"place": pa.int64()}  # rises through the corpus, with a gap after each part
 )
 
 
 class Part(NamedTuple):
     file: Location
     rows: RowReader
+    number: int
 
     def tables(self) -> Iterator[pa.Table]:
-        rows = self.rows()
+        rows, place = self.rows(), self.number * _PLACES_A_PART
         while batch := list(_batch(rows)):
-            yield as_table(batch)
-
-
-Parsed = Iterator[pa.Table]  # in the files' order
-Parser = Callable[[Sequence[Part]], Parsed]
+            yield _as_table(batch, place)
+            place += len(batch)
 
 
 def parts_of(files: Iterable[CorpusFile]) -> list[Part]:
-    return [Part(each.file, rows) for each in files for rows in each.parts]
-
-
-def in_turn(parts: Sequence[Part]) -> Parsed:
-    return (table for part in parts for table in part.tables())
+    numbers = itertools.count()
+    return [Part(each.file, rows, next(numbers)) for each in files for rows in each.parts]
 
 
 def size_of(file: Location) -> int | None:
     return (file.info().size or 0) if file.exists() else None
 
 
-def numbered(
+def parse_numbered(
     numbers: pa.Table, parts: Sequence[Part], sizes: Mapping[Location, int | None]
 ) -> Iterator[pa.Table]:
     """On a worker, parse the parts with these numbers.
 
-    If a part cannot be read there, a last row with no text counts the tables that were done.
+    A part that cannot be read there gives a row that has no text, and the part's number as its key.
     """
     for number in numbers["id"].to_pylist():
-        part, done = parts[number], 0
+        part = parts[number]
         with contextlib.suppress(UserError, OSError):  # the driver will read it, and raise
-            if size_of(part.file) == sizes[part.file]:
-                for table in part.tables():
-                    yield _of_part(number, table)
-                    done += 1
+            if size_of(part.file) == sizes[part.file]:  # and not another file at the same path
+                yield from part.tables()
                 continue
-        yield _of_part(number, pa.Table.from_pylist([{"key": done}], SCHEMA))
+        yield pa.Table.from_pylist([{"key": number}], SCHEMA)
 
 
-def _of_part(number: int, table: pa.Table) -> pa.Table:
-    return table.append_column("part", pa.repeat(number, len(table)))
+def failed_parts(table: pa.Table) -> list[int]:
+    return list(table["key"].filter(table["text"].is_null()).to_pylist())
 
 
-def gathered(tables: Iterable[pa.Table], parts: Sequence[Part]) -> Parsed:
-    """On the driver, yield the tables of `numbered`, and parse whatever the workers could not."""
-    for table in tables:
-        for number in table["part"].unique().to_pylist():
-            own = table.filter(pc.field("part") == number).drop_columns("part")
-            yield own.drop_null()
-            if own["text"].null_count:
-                yield from itertools.islice(in_turn([parts[number]]), own["key"][-1].as_py(), None)
-
-
-def as_table(given: Sequence[Row | str]) -> pa.Table:
+def _as_table(given: Sequence[Row | str], place: int) -> pa.Table:
     rows = [_NO_ROW if isinstance(row, str) else row for row in given]
     keys = [text_key(row.text) for row in rows]
     whole_keys = [
@@ -93,17 +76,20 @@ def as_table(given: Sequence[Row | str]) -> pa.Table:
         for row, key in zip(rows, keys, strict=True)
     ]
     reasons = [row if isinstance(row, str) else "" for row in given]
-    return pa.table([*zip(*rows, strict=True), keys, whole_keys, reasons], schema=SCHEMA)
+    places = np.arange(place, place + len(rows))
+    return pa.table([*zip(*rows, strict=True), keys, whole_keys, reasons, places], schema=SCHEMA)
 
 
 def cells_in(table: pa.Table) -> Iterator[tuple[str, ...]]:
     """The fields of each Row."""
-    return zip(*(table[name].to_numpy().tolist() for name in Row._fields), strict=True)
+    for start in range(0, len(table), TABLE_ROWS):
+        columns = table.select(Row._fields)[start : start + TABLE_ROWS].columns
+        yield from zip(*(column.to_numpy().tolist() for column in columns), strict=True)
 
 
 def _batch(rows: Iterator[Row | str]) -> Iterator[Row | str]:
     size = 0
-    for row in itertools.islice(rows, _ROWS):
+    for row in itertools.islice(rows, TABLE_ROWS):
         yield row
         if not isinstance(row, str):
             size += len(row.text) + len(row.context)

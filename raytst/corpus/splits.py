@@ -1,6 +1,7 @@
 """Make the splits that a corpus lacks: stratified, repeatable, and with no text in two."""
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 
@@ -20,13 +21,25 @@ def text_key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(plain, digest_size=8, key=b"raytst").digest(), "big")
 
 
-def hold_out(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, str]:
+def smallest_keys(table: pa.Table) -> dict[str, np.ndarray]:
+    """By style, the keys of the texts that `hold_out` may choose."""
+    table = _unsplit(table)
+    return {
+        style: _smallest(table["key"].filter(pc.equal(table["style"], style)))
+        for style in pc.unique(table["style"]).to_pylist()
+    }
+
+
+def _smallest(keys: pa.ChunkedArray | np.ndarray) -> np.ndarray:
+    return np.sort(pc.unique(keys).to_numpy())[: round(MOST / SHARE)]
+
+
+def hold_out(candidates: Iterable[dict[str, np.ndarray]], splits: list[str]) -> dict[int, str]:
     """The split of each held-out text, by its key. Each style gives its smallest keys."""
     smallest: dict[str, np.ndarray] = {}
-    for table in map(_unsplit, tables):
-        for style in pc.unique(table["style"]).to_pylist():
-            keys = table["key"].filter(pc.equal(table["style"], style)).to_numpy()
-            smallest[style] = np.union1d(smallest.get(style, keys), keys)[: round(MOST / SHARE)]
+    for of_table in candidates:
+        for style, keys in of_table.items():
+            smallest[style] = _smallest(np.concatenate([smallest.get(style, keys), keys]))
 
     held: dict[int, str] = {}
     for keys in sorted(each.tolist() for each in smallest.values()):  # not by name: it may change
@@ -37,8 +50,14 @@ def hold_out(tables: Iterable[pa.Table], splits: list[str]) -> dict[int, str]:
     return held
 
 
+def linked_keys(table: pa.Table) -> list[tuple[int, int]]:
+    """For `hold_out_pairs`, the keys of both sides of each pair."""
+    rows = _unsplit(table).select(["key", "text", "rewrite"]).to_pylist()
+    return [(row["key"], text_key(row["rewrite"] or row["text"])) for row in rows]
+
+
 def hold_out_pairs(
-    tables: Iterable[pa.Table], splits: list[str], most: int = MOST
+    links: Iterable[list[tuple[int, int]]], splits: list[str], most: int = MOST
 ) -> dict[int, str]:
     """As `hold_out`, but texts that any chain of pairs links go to one split together."""
     parents: dict[int, int] = {}
@@ -48,10 +67,9 @@ def hold_out_pairs(
             parents[key] = key = parents[parents[key]]
         return key
 
-    for table in map(_unsplit, tables):
-        for row in table.select(["key", "text", "rewrite"]).to_pylist():
-            low, high = sorted(map(root, (row["key"], text_key(row["rewrite"] or row["text"]))))
-            parents[high] = low
+    for link in itertools.chain.from_iterable(links):
+        low, high = sorted(map(root, link))
+        parents[high] = low
     sizes = Counter(map(root, parents))
     # A group is named by its least key, so it is hashed again, or large groups would come first.
     groups = sorted(
@@ -67,6 +85,10 @@ def _unsplit(table: pa.Table) -> pa.Table:
     return table.filter(~pc.field("split").isin(HELD_OUT))
 
 
-def missing_splits(tables: Iterable[pa.Table]) -> list[str]:
-    given = {split for table in tables for split in pc.unique(table["split"]).to_pylist()}
+def splits_in(table: pa.Table) -> set[str]:
+    return set(pc.unique(table["split"]).to_pylist())
+
+
+def missing_splits(found: Iterable[set[str]]) -> list[str]:
+    given = set[str]().union(*found)
     return [split for split in HELD_OUT if split not in given]

@@ -1,7 +1,7 @@
 """Tables as Parquet shards. Ray Data's tasks import this, so it imports no torch."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -81,32 +81,53 @@ def _in_order(tables: Iterable[pa.Table]) -> pa.Table:
 
 
 def write_rows(corpus: Corpus, folder: Location, all_targets: bool = False) -> dict[str, Any]:
-    count = write_shards(corpus.tables(), corpus.styles, corpus.paired, folder)
+    """The shards are the same however the corpus's rows are cut into tables.
+
+    Each table writes the shards that lie wholly inside it, and the rest are joined from their ends.
+    """
+    styles, paired = corpus.styles, corpus.paired
+    starts, count = corpus.map_reduce(_place_and_size, _starts)
+
+    def write(tables: Iterable[pa.Table]) -> None:
+        for shard in recut(tables, SHARD_ROWS):
+            write_shard(shard, folder / f"{shard['row'][0].as_py():012}.parquet")
+
+    def write_inner(table: pa.Table) -> pa.Table:
+        start = starts[table["place"][0].as_py()] if table else 0
+        rows = np.arange(start, end := start + len(table))
+        columns = {
+            "row": rows,
+            "text": table["text"],
+            "context": table["context"],
+            "style": pc.index_in(table["style"], pa.array(styles)).cast(pa.int8()),
+            "split": pc.index_in(table["split"], pa.array(SPLITS)).cast(pa.int8()),
+        }
+        if paired:
+            columns |= {name: table[name] for name in ("rewrite", "to", "rejected")}
+        firsts = rows - rows % SHARD_ROWS  # of each row's shard
+        is_inner, table = (start <= firsts) & (firsts + SHARD_ROWS <= end), pa.table(columns)
+        write([table.filter(is_inner)])
+        return table.filter(~is_inner)
+
+    corpus.map_reduce(write_inner, write)
     return {
-        "styles": corpus.styles,
+        "styles": styles,
         "rows": count,
         "targets": None if all_targets else corpus.targets,
         "unnamed_sources": corpus.unnamed_sources,
     }
 
 
-def write_shards(
-    tables: Iterable[pa.Table], styles: list[str], paired: bool, folder: Location
-) -> int:
-    count = 0
-    for shard in recut(tables, SHARD_ROWS):
-        columns = {
-            "row": np.arange(count, count + len(shard)),
-            "text": shard["text"],
-            "context": shard["context"],
-            "style": pc.index_in(shard["style"], pa.array(styles)).cast(pa.int8()),
-            "split": pc.index_in(shard["split"], pa.array(SPLITS)).cast(pa.int8()),
-        }
-        if paired:
-            columns |= {name: shard[name] for name in ("rewrite", "to", "rejected")}
-        write_shard(pa.table(columns), folder / f"{count:012}.parquet")
-        count += len(shard)
-    return count
+def _place_and_size(table: pa.Table) -> tuple[int, int]:
+    return table["place"][0].as_py() if table else -1, len(table)
+
+
+def _starts(tables: Iterator[tuple[int, int]]) -> tuple[dict[int, int], int]:
+    """The number of each table's first row, by that row's place, and the number of all rows."""
+    starts, count = {}, 0
+    for place, size in tables:
+        starts[place], count = count, count + size
+    return starts, count
 
 
 def as_lists(flat: np.ndarray, lengths: np.ndarray) -> pa.ListArray:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,6 +22,8 @@ from raytst.tables.lines import unpacked_limit, unpacks_too_large
 from raytst.tables.table import NumberedRows, Table
 
 PART_ROWS = 100_000
+# To find the style's column, so many rows are drawn from row groups that hold about so many.
+DRAWN_ROWS, DRAWN_FROM = 20_000, 1_000_000
 
 
 def arrow_table(file: Location, magic: bytes) -> Table:
@@ -29,7 +32,7 @@ def arrow_table(file: Location, magic: bytes) -> Table:
         try:
             with file.open() as raw:
                 if magic == b"PAR1":
-                    parquet = pq.ParquetFile(raw, pre_buffer=False)
+                    parquet = pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)
                     yield parquet.schema_arrow
                     yield from parquet.iter_batches(512, groups)
                 else:
@@ -39,8 +42,10 @@ def arrow_table(file: Location, magic: bytes) -> Table:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise UserError(f"{file}: is damaged ({error}). Export it again.") from error
 
-    def rows(number: int = 1, groups: list[int] | None = None) -> NumberedRows:
+    def rows(number: int = 1, groups: list[int] | None = None, share: float = 1) -> NumberedRows:
+        chance = np.random.default_rng(0)
         for batch in itertools.islice(batches(groups), 1, None):
+            batch = batch.filter(chance.random(len(batch)) < share) if share < 1 else batch
             columns = (column.to_pylist() for column in batch)
             yield from enumerate(map(list, zip(*columns, strict=True)), number)
             number += len(batch)
@@ -51,20 +56,26 @@ def arrow_table(file: Location, magic: bytes) -> Table:
     names = {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
     table = Table(file, "parquet", schema.names, rows, schema=schema, class_names=names)
     if magic == b"PAR1":
-        table.parts = [partial(rows, *part) for part in _row_groups(file).items()]
+        with file.open() as raw:
+            metadata = pq.read_metadata(raw)
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        table.parts = [partial(rows, *part) for part in _parts(sizes).items()]
+        if (total := sum(sizes)) > DRAWN_ROWS:
+            count = min(len(sizes), max(2, len(sizes) * DRAWN_FROM // total))
+            spread = np.linspace(0, len(sizes) - 1, count).round().astype(int).tolist()
+            share = DRAWN_ROWS / max(1, sum(sizes[group] for group in spread))
+            table.scattered = partial(rows, 1, spread, share)
     return table
 
 
-def _row_groups(file: Location) -> dict[int, list[int]]:
+def _parts(sizes: list[int]) -> dict[int, list[int]]:
     """A Parquet file's row groups, with small ones together, by the number of their first row."""
-    with file.open() as raw:
-        metadata = pq.read_metadata(raw)
     found: dict[int, list[int]] = {}
     first = number = 1
-    for group in range(metadata.num_row_groups):
+    for group, size in enumerate(sizes):
         first = number if number - first >= PART_ROWS else first
         found.setdefault(first, []).append(group)
-        number += metadata.row_group(group).num_rows
+        number += size
     return found
 
 

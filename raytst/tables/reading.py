@@ -169,6 +169,7 @@ def _with_nested(table: Table) -> Table:
     if table.nested:
         table.columns = columns + table.nested
         table.rows, table.parts = widened(table.rows), [*map(widened, table.parts)]
+        table.scattered = table.scattered and widened(table.scattered)
     return table
 
 

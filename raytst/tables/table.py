@@ -35,15 +35,19 @@ class Table:
     class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
     nested: list[str] = field(default_factory=list)  # last columns, which are parts of others
     parts: list[Callable[[], NumberedRows]] = field(default_factory=list)  # to read in parallel
+    scattered: Callable[[], NumberedRows] | None = None  # some rows, for less than a whole pass
+    sampled_from: "Table | None" = None  # a table like this one, whose sample stands for both
     # How the file reads if its rows have no labels, where that is another reading than this one.
     unlabelled: "Table | None" = None
 
     @cached_property
     def sample(self) -> list[list[Any]]:
-        """Rows from all over the file, which may be sorted. For a long file this costs a pass."""
+        """Rows from all over the file, which may be sorted. Except in Parquet, it costs a pass."""
         if len(self.head) < HEAD_ROWS:
             return self.head
-        chance, rows = random.Random(0), (cells for _, cells in self.rows())
+        if self.sampled_from and self.sampled_from is not self:
+            return self.sampled_from.sample
+        chance, rows = random.Random(0), (cells for _, cells in (self.scattered or self.rows)())
         return heapq.nsmallest(_SAMPLE_ROWS, rows, key=lambda _: chance.random())
 
     @property

@@ -169,7 +169,7 @@ def test_an_approved_pair_may_have_equal_sides(tmp_path):
 def test_a_rejected_rewrite_stays_with_its_source(tmp_path):
     rows = [("a", "b", "kind", "worse"), ("c", "d", "kind", "")]
     corpus = open_corpus(write_table(tmp_path / "p.csv", rows, (*SHAPE, "Rejected")))
-    assert next(corpus.tables())["rejected"].to_pylist() == ["worse", "", "", ""]
+    assert [row.rejected for row in corpus.rows()] == ["worse", "", "", ""]
 
 
 @pytest.mark.parametrize(
