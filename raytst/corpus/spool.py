@@ -11,7 +11,8 @@ import pyarrow as pa
 from raytst.corpus.parsing import SCHEMA, Part
 from raytst.errors import full_disk_named
 
-Each, Merged = TypeVar("Each"), TypeVar("Merged")
+Each = TypeVar("Each")
+Merged = TypeVar("Merged")
 
 
 class Spool(Protocol):
