@@ -1,4 +1,7 @@
-"""Bring nodes up, and check them before any work is spent on them."""
+"""Bring nodes up, and check them before any work is spent on them.
+
+Ray Train's controller imports this, so torch is imported only where it is used.
+"""
 
 import time
 import uuid
@@ -11,7 +14,6 @@ from raytst.cluster.resources import Capacity, number_in
 from raytst.console import note, warn
 from raytst.errors import RaytstError, UserError
 from raytst.storage import Location
-from raytst.training.precision import best_device, cuda_problem
 
 _WAIT_VARIABLE = "RAYTST_NODE_WAIT"
 
@@ -57,7 +59,11 @@ def bring_up(capacity: Capacity, wanted: int, least: int) -> Capacity:
 
 
 # max_calls ends the task's process, which would otherwise keep its CUDA context.
-_cuda_problem = ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)(cuda_problem)
+@ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)
+def _cuda_problem() -> str:
+    from raytst.training.precision import cuda_problem
+
+    return cuda_problem()
 
 
 def check_gpus(capacity: Capacity) -> Capacity:
@@ -117,4 +123,6 @@ def check_visible(path: Location, name: Location | None = None) -> None:
 
 def own_device() -> str:
     """In a task or an actor: "cuda" if Ray gave it a GPU on which torch can run a kernel."""
+    from raytst.training.precision import best_device
+
     return best_device().type if ray.get_gpu_ids() else "cpu"

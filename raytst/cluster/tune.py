@@ -1,4 +1,4 @@
-"""A sweep: Ray Train runs as Tune trials, and then the winner in full."""
+"""A sweep: short training runs as Tune trials, and then the winner in full."""
 
 import contextlib
 import math
@@ -11,18 +11,19 @@ from typing import Any
 
 import yaml
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.integration.ray_train import TuneReportCallback
 from rich.live import Live
 
 from raytst.cluster.failures import log_failure, one_line, root_cause
 from raytst.cluster.nodes import bring_up
 from raytst.cluster.pipeline import advise, running, train_jobs
-from raytst.cluster.resources import ON_HEAD, Capacity, Placement
+from raytst.cluster.resources import ON_HEAD, Capacity, Placement, is_private
 from raytst.cluster.runtime import changed
 from raytst.cluster.searcher import GentleAsha, MethodsInTurn, Recorder
 from raytst.cluster.stages import prepare
 from raytst.cluster.tracking import Tracker
-from raytst.cluster.train import fit
+from raytst.cluster.train import fit, fit_in_task
 from raytst.console import console, note, warn
 from raytst.corpus.corpus import Corpus
 from raytst.errors import RaytstError
@@ -44,6 +45,9 @@ _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial has no score
 }
+# Tune gives trials a runtime environment, which their tasks inherit and which keeps those out of
+# the processes that have already imported torch. A private Ray's workers have its variables anyway.
+_NO_RUNTIME_ENV: dict[str, Any] = {"DEFAULT_ENV_VARS": {}, "ENV_VARS_TO_PROPAGATE": ()}
 
 
 def sweep(
@@ -104,7 +108,10 @@ def _search(
         try:
             job = job_of(config)
             prepare([job.plan.stages], ledger.run.store, capacity)
-            fit([job], workers, share, [TuneReportCallback()])
+            if workers == 1:
+                fit_in_task(job, share, tune.report)
+            else:
+                fit([job], workers, share, [TuneReportCallback()])
             status = "finished"
             if read_history(job.folder)[-1].get("ended_early"):
                 status = "stopped" if (job.folder / STOP).exists() else "cut"
@@ -120,7 +127,12 @@ def _search(
     # another node than the head it would be lost with that node.
     driver = tune.PlacementGroupFactory([{"CPU": 0, **ON_HEAD}])
     scratch = ledger.run.folder / "ray-tune"
-    with changed(os.environ, _TUNE_SETTINGS), tracker.following({}), _live(ledger) as announce:
+    with (
+        changed(os.environ, _TUNE_SETTINGS),
+        changed(vars(class_cache), _NO_RUNTIME_ENV if is_private() else {}),
+        tracker.following({}),
+        _live(ledger) as announce,
+    ):
         tune.Tuner(
             tune.with_resources(trial, driver),
             tune_config=tune.TuneConfig(

@@ -19,7 +19,7 @@ import yaml
 from raytst.model_folder import read_card
 from raytst.storage import Location
 from tests import toys
-from tests.cluster.helpers import BIN, QUICK, end, flags, read_lines, wait_for
+from tests.cluster.helpers import BIN, QUICK, alive, end, flags, read_lines, wait_for
 
 pytestmark = [pytest.mark.isolated, pytest.mark.long, pytest.mark.timeout(1800)]
 
@@ -111,18 +111,15 @@ def ask(text="The waiter was rude."):
     return httpx.post("http://127.0.0.1:8000/transfer", json=body, timeout=60, trust_env=False)
 
 
-def kill_a_training_node(head, job):
+def kill_a_training_node(head, job, title):
     """Once the job has a checkpoint, end its worker's node as a power cut would."""
-    (worker,) = wait_for(
-        lambda: (
-            (job / "checkpoint.safetensors").exists()
-            and [actor for actor in head.actors("RayTrainWorker") if actor["state"] == "ALIVE"]
-        ),
-        seconds=900,  # nodes start, and every stage before training runs, within this wait
-    )
+    # Nodes start, and every stage before training runs, within this wait.
+    wait_for((job / "checkpoint.safetensors").exists, seconds=900)
+    (worker,) = (p for p in alive(head.processes()) if title in "".join(p.cmdline()[:1]))
     saved = wait_for(lambda: read_lines(job / "metrics.jsonl"))
-    raylet = psutil.Process(worker["pid"]).parent()
+    raylet = worker.parent()
     assert raylet.name() == "raylet"
+    assert "GPU,1" in " ".join(raylet.cmdline())
     end([raylet, *raylet.children(recursive=True)])
     assert not (job / "model").exists()
     return saved
@@ -140,23 +137,23 @@ deploy(Location.of(sys.argv[1]), None)  # the last step of every sweep with --se
 """
 
 
-def test_a_sweep_on_gpu_nodes_outlasts_a_lost_one_and_its_winner_is_served(
-    head, toy_corpus, models
-):
-    sweep = ["python", "jobs/sweep.py", toy_corpus, "--serve", "--trials", 1, "--trial-budget", 1]
+def test_a_sweep_on_gpu_nodes_outlasts_lost_ones_and_its_winner_is_served(head, toy_corpus, models):
+    sweep = ["python", "jobs/sweep.py", toy_corpus, "--serve", "--trials", 1, "--trial-budget", 0.9]
     sweep += ["--method", "samlm", "--workers", 1, *flags(QUICK | {"epochs": 24})]
     run = head.home / "runs" / "sweep"
     assert len(head.list("nodes")) == 1
 
     with ThreadPoolExecutor() as pool:
         job = pool.submit(head.submit, *sweep)
-        saved = kill_a_training_node(head, run / "trials" / "samlm-01")
+        workers = {run / "trials" / "samlm-01": "ray::_train_alone", run: "ray::RayTrainWorker"}
+        saved = {folder: kill_a_training_node(head, folder, workers[folder]) for folder in workers}
     output = job.result()
 
     trials = csv.DictReader((run / "trials.csv").read_text().splitlines())
     assert {t["name"]: t["status"] for t in trials} == {"samlm-01": "finished"}
-    # The records have their times in them, so none was made again.
-    assert read_lines(run / "trials/samlm-01/metrics.jsonl")[: len(saved)] == saved
+    for folder, records in saved.items():  # they have their times in them, so none was made again
+        assert read_lines(folder / "metrics.jsonl")[: len(records)] == records
+        assert "Worker 0 failed" in (folder / "failures.log").read_text()
     for name in ("AttributionActor", "RayTrainWorker", "Endpoint"):
         assert head.actors(name)
         for actor in head.actors(name):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import sys
 from unittest import mock
 
@@ -82,6 +83,11 @@ def test_a_gpu_that_is_listed_but_runs_no_kernel_is_not_used(monkeypatch, capsys
 def test_auto_precision_on_a_gpu(monkeypatch, has_bfloat16, float16_safe, expected):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: has_bfloat16)
     assert choose_dtype("auto", torch.device("cuda"), float16_safe) == expected
+
+
+def test_ray_trains_controller_needs_no_torch():
+    script = "import sys, raytst.cluster.controller; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_a_url_in_ray_address_is_left_to_ray_job(monkeypatch):
@@ -203,8 +209,9 @@ def test_asha_stops_a_trial_and_a_killed_sweep_resumes_within_a_time_budget(
     wait_for(lambda: not alive(family), 90)
     before = record.stat().st_mtime_ns
 
-    assert start(*sweep, "--resume", "--time-budget", 1.5).wait(400) == 0
+    # With two workers, the interrupted trials go on under Ray Train.
+    assert start(*sweep, "--resume", "--time-budget", 1.5, "--workers", 2).wait(400) == 0
     assert record.stat().st_mtime_ns == before
     assert 2 < len(statuses()) < 50
-    assert "running" not in statuses()
+    assert not {"running", "failed"} & set(statuses())
     assert raytst.load(run).info["method"] == "samlm"

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import signal
 import time
 from types import SimpleNamespace
 
@@ -11,8 +12,9 @@ import yaml
 import raytst
 from raytst.cli.jobs import completed
 from raytst.cluster.searcher import GentleAsha, LedgerSearch, MethodsInTurn
+from raytst.cluster.train import MAX_FAILURES, fit_in_task
 from raytst.corpus.corpus import Corpus
-from raytst.errors import UserError
+from raytst.errors import RaytstError, UserError
 from raytst.methods.settings import Range
 from raytst.runs.config import resolve
 from raytst.runs.fitting import STOP
@@ -134,6 +136,37 @@ def test_a_job_keeps_its_results_out_of_rays_temporary_copy(tmp_path, monkeypatc
 def test_a_jobs_switch_takes_no_value(switch):
     for arguments in (["a.csv", switch, "--out", "b"], ["a.csv", "--out", "b", switch]):
         assert completed("train", arguments) == arguments
+
+
+@pytest.mark.slow
+def test_a_trial_of_one_worker_is_restarted_only_where_that_may_help(private_ray, tmp_path):
+    def attempts(name, *faults):
+        """The error that ends a job which meets these faults in turn, and what it has reported."""
+        folder, reports = Location.of(tmp_path / name), []
+
+        def run(device, report):
+            attempt = len(folder.children())
+            (folder / f"attempt-{attempt}").write_bytes(b"")
+            report({"phase": "only", "step": attempt, "losses": {}, "dev": {"joint": 7}}, True)
+            if fault := faults[min(attempt, len(faults) - 1)]:
+                raise fault if isinstance(fault, Exception) else os.kill(os.getpid(), fault)
+
+        try:
+            fit_in_task(
+                SimpleNamespace(folder=folder, done=False, run=run), {"CPU": 1}, reports.append
+            )
+        except RaytstError as error:
+            return str(error), reports
+        return None, reports
+
+    error, reports = attempts("killed", signal.SIGKILL, None)
+    assert (error, reports[-1]["joint"], reports[-1]["checks"]) == (None, 7, 1)
+    assert "Worker 0 failed" in (tmp_path / "killed" / "failures.log").read_text()
+    error, reports = attempts("offline", OSError("no storage"))
+    assert (error.startswith("OSError: no storage"), len(reports)) == (True, MAX_FAILURES + 1)
+    error, reports = attempts("wrong", KeyError("a bug"))
+    assert (error.startswith("KeyError: 'a bug'"), len(reports)) == (True, 1)
+    assert "in run" in (tmp_path / "wrong" / "failures.log").read_text()
 
 
 @pytest.mark.slow
