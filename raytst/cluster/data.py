@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 import ray.data
+import torch
 
 from raytst.cluster.nodes import own_device
 from raytst.cluster.resources import Capacity
@@ -52,7 +53,10 @@ class RayShards:
     def feed(self, actor: type, *arguments: Any) -> None:
         kept = self.kept()
         most = -(-kept.dataset.count() // _ROWS_AN_ACTOR)
-        kept.stream_through(actor, arguments, most, shards.SHARD_ROWS // 2).kept()
+        if most > 1 or self.capacity.gpus:
+            kept.stream_through(actor, arguments, most, shards.SHARD_ROWS // 2).kept()
+        else:  # the tasks' processes have imported torch for earlier stages
+            kept.map(_fed_once, actor, arguments).kept()
 
     def stream_through(self, actor: type, arguments: Iterable[Any], most: int, rows: int) -> Self:
         """Actors reserve half a CPU: with whole ones, a full pool leaves none to read or write."""
@@ -81,3 +85,8 @@ class RayShards:
     def _mapped(self, function: Any, **options: Any) -> Self:
         mapped = self.dataset.map_batches(function, batch_format="pyarrow", **options)
         return replace(self, dataset=mapped)
+
+
+def _fed_once(table: pa.Table, actor: type, arguments: Iterable[Any]) -> pa.Table:
+    torch.set_num_threads(1)
+    return actor(*arguments, own_device)(table) if len(table) else table

@@ -10,12 +10,13 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, MutableMapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, services
+from ray._private import parameter, ray_constants, services
 
 from raytst.cluster.failures import root_cause
 from raytst.cluster.resources import PRIVATE_LABEL
@@ -103,6 +104,7 @@ def _private() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process to watch for lost nodes
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # each report waits for the next check
+        "REPORTER_UPDATE_INTERVAL_MS": "600000",  # the node's statistics, for a dashboard
         "RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"),
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
         "RAY_TMPDIR": str(scratch),
@@ -117,11 +119,16 @@ def _private() -> Iterator[None]:
     # Even with no dashboard, Ray's API server asks the cloud metadata addresses where it runs, and
     # ray.init has no switch for that process.
     no_api_server = {"start_api_server": lambda *_, **__: ("", None)}
+    # Nor has it one for the autoscaler and the relay of workers' logs, which would poll in vain.
+    no_monitors = partial(parameter.RayParams, no_monitor=True, include_log_monitor=False)  # type: ignore[arg-type]
     failed = False
     try:
         with changed(os.environ, settings), changed(vars(ray_constants), constants):
             try:
-                with changed(vars(services), no_api_server):
+                with (
+                    changed(vars(services), no_api_server),
+                    changed(vars(parameter), {"RayParams": no_monitors}),
+                ):
                     _start()
                 yield
             finally:
