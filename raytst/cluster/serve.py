@@ -17,6 +17,7 @@ import ray
 import torch
 from fastapi import FastAPI
 from ray import serve
+from ray.serve._private.common import StreamingHTTPRequest
 from ray.serve.context import _get_global_client
 
 from raytst.cluster.nodes import bring_up, check_gpus, check_visible, own_device, wait_minutes
@@ -25,11 +26,12 @@ from raytst.cluster.runtime import changed, cluster_address, connect, too_busy
 from raytst.console import note, warn
 from raytst.english import located
 from raytst.errors import RaytstError, UserError
+from raytst.memory import keep_freed_memory
 from raytst.model_folder import check_files, read_card
 from raytst.rewriter.escalation import Escalation, checked_teacher, needs_judge
 from raytst.serving.app import Service, key_digest
 from raytst.serving.config import KEY_VARIABLE, ServeConfig
-from raytst.serving.guard import BODY_LIMIT_VARIABLE
+from raytst.serving.guard import ATTACHED_BODY, BODY_LIMIT_VARIABLE
 from raytst.serving.live import LiveModel
 from raytst.serving.metrics import Meter
 from raytst.storage import Location, digest
@@ -53,6 +55,8 @@ PRIVATE_SETTINGS = {
 class Endpoint:
     def __init__(self, config: ServeConfig, key: str | None, meter: Any) -> None:
         torch.set_num_threads(1)  # a replica has one CPU; more replicas use more
+        keep_freed_memory()
+        _fetch_no_attached_body()
         session = Location.of(ray.get_runtime_context().get_temp_dir())
         name = digest(config.model, ray.get_runtime_context().get_session_name())
         if ray.get_gpu_ids() and own_device() == "cpu":
@@ -63,6 +67,21 @@ class Endpoint:
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._service.build()
+
+
+def _fetch_no_attached_body() -> None:
+    """Keep this replica from calling its proxy for a body that came with the request.
+
+    Serve looks the proxy up, asks it for the body, and asks again for a hang-up: most of what a
+    small request costs. After a hang-up, the proxy cancels the request anyway.
+    """
+    usual = vars(StreamingHTTPRequest)["receive_asgi_messages"].fget
+
+    def fetcher(request: StreamingHTTPRequest) -> Any:
+        is_attached = ATTACHED_BODY in request.asgi_scope
+        return (lambda _: asyncio.Future()) if is_attached else usual(request)
+
+    StreamingHTTPRequest.receive_asgi_messages = property(fetcher)  # type: ignore[method-assign,assignment]
 
 
 def _escalation(config: ServeConfig, meter: Any) -> Escalation | None:

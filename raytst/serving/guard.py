@@ -12,6 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from raytst.serving.config import MAX_BODY_BYTES
 
 BODY_LIMIT_VARIABLE = "RAYTST_MAX_BODY_BYTES"
+ATTACHED_BODY = "raytst.body"  # a key of the ASGI scope, which the proxy sends to the replica
+_SMALL_BODY = 1 << 16  # bytes. Ray would pass a much larger scope through its object store
 _PROXY_ERRORS = {
     408: (503, "the request ran out of time. Try again, with less text"),
     500: (503, "the replica was lost while answering. Try again"),
@@ -29,7 +31,10 @@ def refusal(status: int, message: str) -> Response:
 
 
 class BodyLimit:
-    """Refuses a body as soon as it is declared, or turns out, to be over the limit."""
+    """Refuses a body as soon as it is declared, or turns out, to be over the limit.
+
+    It runs in the proxy, where it attaches a small body to the scope, and again in the replica.
+    """
 
     def __init__(self, app: ASGIApp, limit: int) -> None:
         self.app, self.limit = app, limit
@@ -39,7 +44,7 @@ class BodyLimit:
             return await self.app(scope, receive, send)
         declared = dict(scope["headers"]).get(b"content-length", b"0")
         size = int(declared) if declared.isdigit() and len(declared) < 20 else self.limit + 1
-        body, more = bytearray(), True
+        body, more = bytearray(scope.get(ATTACHED_BODY, b"")), ATTACHED_BODY not in scope
         while more and max(size, len(body)) <= self.limit:
             message = await receive()
             if message["type"] == "http.disconnect":
@@ -50,6 +55,8 @@ class BodyLimit:
             reason = f"the body is over the limit of {self.limit:,} bytes. Send it in parts"
             return await refusal(413, reason)(scope, receive, send)
 
+        if len(body) <= _SMALL_BODY:
+            scope[ATTACHED_BODY] = bytes(body)
         waiting: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
         async def replay() -> Message:

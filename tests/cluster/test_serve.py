@@ -1,7 +1,9 @@
+import asyncio
 import contextlib
 import itertools
 import json
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -16,13 +18,16 @@ import pytest
 import ray
 from prometheus_client.parser import text_string_to_metric_families
 from ray import serve
+from ray.serve._private.common import StreamingHTTPRequest
+from ray.serve._private.http_util import ASGIReceiveProxy
 
 import raytst
 from raytst.cluster.nodes import check_gpus
 from raytst.cluster.resources import Capacity
-from raytst.cluster.serve import APPLICATION, build, serving
+from raytst.cluster.serve import APPLICATION, _fetch_no_attached_body, build, serving
 from raytst.methods import METHODS
 from raytst.serving.config import ServeConfig
+from raytst.serving.guard import BodyLimit
 from tests.cluster.helpers import free_port, wait_for
 
 KEY, BAD = "open sesame", "The waiter was rude."
@@ -153,8 +158,32 @@ def test_training_would_share_the_gpu_that_the_endpoint_holds_half_of(client):
     }  # it is only declared, so torch cannot use it
 
 
-def test_a_caller_that_hangs_up_costs_no_more_work(client):
-    body = json.dumps({"texts": [f"{BAD} " * 40] * 300, "to": "positive"}).encode()
+@pytest.mark.parametrize(("size", "is_fetched"), [(100, False), (100_000, True)])
+def test_a_replica_asks_the_proxy_only_for_a_large_body(size, is_fetched, monkeypatch):
+    message, received = {"type": "http.request", "body": b"a" * size}, []
+    fetch = mock.AsyncMock(return_value=pickle.dumps([message, {"type": "http.disconnect"}]))
+    monkeypatch.setattr(StreamingHTTPRequest, "receive_asgi_messages", property(lambda _: fetch))
+    _fetch_no_attached_body()
+
+    async def route(scope, receive, send):
+        await asyncio.sleep(0)
+        received.append(await receive())
+
+    async def replica(scope, *_):  # as Serve's does
+        request = StreamingHTTPRequest(scope, proxy_actor_name="proxy")
+        receive = ASGIReceiveProxy(scope, None, request.receive_asgi_messages)
+        fetching = asyncio.create_task(receive.fetch_until_disconnect())
+        await BodyLimit(route, size)(scope, receive, None)
+        fetching.cancel()
+
+    proxy = BodyLimit(replica, size)
+    asyncio.run(proxy({"type": "http", "headers": []}, mock.AsyncMock(return_value=message), None))
+    assert (received, fetch.called) == ([message], is_fetched)
+
+
+@pytest.mark.parametrize("text", [f"{BAD} " * 40, "So rude. " * 22], ids=["large", "small"])
+def test_a_caller_that_hangs_up_costs_no_more_work(client, text):
+    body = json.dumps({"texts": [text] * 300, "to": "positive"}).encode()
     head = f"POST /transfer HTTP/1.1\r\nHost: a\r\nX-API-Key: {KEY}\r\n"
     head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
 
