@@ -29,6 +29,7 @@ TWINS = {
         "stylizer.gain": "gain",
         "decoder.recurrent.weight_hh_l0": "decoder.weight_hh_l0",
         "decoder.output.weight": "output.weight",
+        "decoder.output.bias": "output.bias",
     },
 }
 

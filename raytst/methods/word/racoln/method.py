@@ -124,15 +124,20 @@ class Racoln(GreedyMethod[RacolnSettings]):
         return self.encode(self.embedding(batch.ids), batch.style_mask, batch.ids, batch.lengths)
 
     def predict(
-        self, source: Source, styles: Tensor, written: Tensor, kept: Tensor | None = None
+        self,
+        source: Source,
+        styles: Tensor,
+        written: Tensor,
+        kept: Tensor | None = None,
+        logits: Tensor | None = None,
     ) -> Prediction:
         """What the decoder expects after each of `written`. `kept` is a given dropout mask."""
         embedded = self.embedding(written)
         embedded = (
             dropout(embedded, self.dropout, self.training) if kept is None else embedded * kept
         )
-        style = self.stylizer(source.content, styles)
-        prediction: Prediction = self.decoder(embedded, source, style, self.embedding.weight)[0]
+        style, table = self.stylizer(source.content, styles), self.embedding.weight
+        prediction: Prediction = self.decoder(embedded, source, style, table, logits=logits)[0]
         return prediction
 
     def reconstruction(self, source: Source, batch: Batch, weight: float) -> Loss:
@@ -160,16 +165,20 @@ class Racoln(GreedyMethod[RacolnSettings]):
         """The greedy transfer's distributions, words and lengths.
 
         The words are found without gradients. One more pass over them then
-        gives the gradients that step-by-step decoding would, at less cost.
+        gives the gradients that step-by-step decoding would, at less cost. With the paper's
+        decoder that pass reuses the logits, which are most of its work.
         """
         steps = batch.ids.size(1) + _EXTRA_STEPS
         ones = self.embedding.weight.new_ones(len(batch), steps, self.settings.embedding)
         kept = dropout(ones, self.dropout, self.training)  # both passes must drop the same units
         with torch.no_grad():
             step = self._stepper(source, targets, kept)
-            words = [torch.full_like(targets, BEGIN)]
+            words, logits = [torch.full_like(targets, BEGIN)], []
             for position in range(steps):
-                best = step(words[-1]).best(source)
+                prediction = step(words[-1])
+                if not self.settings.pointer:
+                    logits.append(prediction.logits)
+                best = prediction.best(source)
                 if position < batch.ids.size(1):
                     best = torch.where(position < batch.offsets, batch.ids[:, position], best)
                 words.append(best)
@@ -177,7 +186,8 @@ class Racoln(GreedyMethod[RacolnSettings]):
             lengths = (written[:, 1:] != END).cumprod(1).sum(1).maximum(batch.offsets + 1)
             lengths = lengths.minimum(batch.lengths + _EXTRA_STEPS)
         torch.clear_autocast_cache()  # older torch cached those weights without their gradients
-        return self.predict(source, targets, written[:, :-1], kept), written[:, 1:], lengths
+        known = torch.cat(logits, 1) if logits else None
+        return self.predict(source, targets, written[:, :-1], kept, known), written[:, 1:], lengths
 
     def losses(self, batch: Batch) -> dict[str, Loss]:
         """Transfer each sentence x to another style, and encode the result again (eq. 13-17)."""

@@ -1,6 +1,6 @@
 """RACoLN's encoder, stylizer and decoder (section 3)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -147,16 +147,37 @@ class Decoder(nn.Module):
         table: Tensor,
         state: Tensor | None = None,
         position: int = 0,
+        logits: Tensor | None = None,
     ) -> tuple[Prediction, Tensor]:
-        """Read some steps, from `state` if given. Returns what follows each, and the new state."""
+        """Read some steps, from `state` if given. Returns what follows each, and the new state.
+
+        `logits` are those of the same steps, if they have been computed without gradients.
+        """
         if state is None:
             state = torch.cat([source.content, style], -1)
         if not isinstance(self.output, Pointer):
             states = states_of(self.recurrent, embedded, state)
-            return Prediction(self.output(states)), states[:, -1]
+            if logits is None:
+                return Prediction(self.output(states)), states[:, -1]
+            logits = _KnownLinear.apply(logits, states, self.output.weight, self.output.bias)
+            return Prediction(logits), states[:, -1]
         style = style[:, None].expand(-1, embedded.size(1), -1)
         states = states_of(self.recurrent, torch.cat([embedded, style], -1), state)
         return self.output(states, source, style, table, position), states[:, -1]
+
+
+class _KnownLinear(torch.autograd.Function):
+    """Gives a linear layer's output its gradients, without computing that output again."""
+
+    @staticmethod
+    def forward(ctx: Any, outputs: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor) -> Any:
+        ctx.save_for_backward(inputs, weight)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> Any:
+        inputs, weight = (saved.to(outer.dtype) for saved in ctx.saved_tensors)  # as in autocast
+        return None, outer @ weight, outer.flatten(0, 1).T @ inputs.flatten(0, 1), outer.sum((0, 1))
 
 
 class Pointer(nn.Module):
