@@ -91,7 +91,7 @@ def _serve(pipe: Connection, side: Side, rank: int, scratch: Path, name: str) ->
             timed(one_round)
             pipe.send(0)
         elif what == "count":
-            with FlopCounterMode(display=False, custom_mapping=_packed_products()) as counter:
+            with FlopCounterMode(display=False, custom_mapping=_other_products()) as counter:
                 sentences = one_round()
             pipe.send(counter.get_total_flops() / sentences)
         elif what == "time":
@@ -109,13 +109,15 @@ def _join(rank: int, workers: int, store: Path) -> None:
         dist.init_process_group(backend, f"file://{store}", rank=rank, world_size=workers)
 
 
-def _packed_products() -> dict[Any, Callable[..., int]]:
+def _other_products() -> dict[Any, Callable[..., int]]:
+    """Those that torch does not count by itself."""
+
     def count(inputs: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:
         return 2 * inputs[-1] * out_shape.numel()
 
-    return (
-        {torch.ops.mkldnn._linear_pointwise: count} if torch.backends.mkldnn.is_available() else {}
-    )
+    packed = [torch.ops.mkldnn._linear_pointwise] if torch.backends.mkldnn.is_available() else []
+    added = {torch.ops.aten.addmm_: lambda _, *operands, **named: count(*operands, **named)}
+    return dict.fromkeys(packed, count) | added
 
 
 def _peak_mb() -> int:

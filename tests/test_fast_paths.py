@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks import baseline
-from raytst.networks import products
+from raytst.networks import columns, products
 from raytst.networks.words import Places
 from raytst.rewriter import Rewriter
 from tests import toys
@@ -49,6 +49,7 @@ def test_training_gives_the_baselines_loss_and_gradients(
     method, changes, dtype, tolerance, device, monkeypatch
 ):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # float32 is to mean float32
+    monkeypatch.setattr(columns, "WIDE", 0)  # so that these GRUs take the path of the paper's
     model = toys.untrained(
         method, "paper", dropout=0, classifier_width=24, **SIZES[method], **changes
     )
@@ -63,6 +64,44 @@ def test_training_gives_the_baselines_loss_and_gradients(
         assert error(model.get_parameter(name).grad, plain.get_parameter(twin).grad) < tolerance, (
             name
         )
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("start", [False, True])
+def test_a_gru_in_training_has_the_states_and_every_gradient_of_torchs(start, frozen):
+    torch.manual_seed(0)
+    cell = torch.nn.GRU(5, 7, batch_first=True).double().requires_grad_(not frozen)
+    inputs, state, outer = (
+        torch.randn(size, dtype=torch.double, requires_grad=True)
+        for size in ((3, 4, 5), (3, 7), (3, 4, 7))
+    )
+    ours = columns.gru_states(cell, inputs, state if start else None)
+    theirs = cell(inputs, state[None] if start else None)[0]
+    wrt = [inputs, *[state] * start, *([] if frozen else cell.parameters())]
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(x, wrt, outer) for x in (ours, theirs)))
+
+
+def test_logits_in_columns_give_the_losses_mixtures_and_gradients_of_rows():
+    torch.manual_seed(0)
+    layer, table = torch.nn.Linear(6, 2500).double(), torch.randn(2500, 4).double().requires_grad_()
+    states = (300 * torch.randn(3, 5, 6).double()).requires_grad_()  # their exp would overflow
+    wanted, found = torch.randint(2500, (3, 5)), []
+    for logits in (columns.word_logits(layer, states), layer(states)):
+        losses = columns.word_losses(logits, wanted)
+        mixture = columns.expected_embeddings(logits / 2, table)
+        total = losses.square().sum() + mixture.square().sum()
+        gradients = torch.autograd.grad(total, [states, table, *layer.parameters()])
+        found.append([losses, mixture, columns.likeliest(logits[:, -1]), *gradients])
+    torch.testing.assert_close(*found)
+
+
+def test_in_bfloat16_a_very_likely_word_keeps_its_loss_and_gradient():
+    logits = torch.tensor([[[8.0, 8]], [[0, 0]]], dtype=torch.bfloat16, requires_grad=True)
+    losses = columns.word_losses(logits.permute(2, 1, 0), torch.zeros(2, 1, dtype=torch.long))
+    losses.sum().backward()
+    assert losses.flatten().tolist() == pytest.approx([np.exp(-8)] * 2, rel=0.01)
+    assert logits.grad[:, 0, 0].tolist() == pytest.approx([-np.exp(-8), np.exp(-8)], rel=0.01)
 
 
 def test_transfer_gives_the_baselines_rewrites():

@@ -5,6 +5,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from raytst.networks import columns
+
 
 def dropout(inputs: Tensor, rate: float, training: bool) -> Tensor:
     """Dropout. On a CPU it draws eight decisions at a time, at rates in steps of 1/256."""
@@ -58,6 +60,8 @@ def states_of(cell: nn.Module, inputs: Tensor, state: Tensor | None = None) -> T
     On a GPU it runs in the weights' precision. Autocast would give cuDNN float16 even when asked
     for bfloat16, where no loss scaler keeps small gradients from vanishing.
     """
+    if columns.suits(cell, inputs):
+        return columns.gru_states(cell, inputs, state)
     dtype = next(cell.parameters()).dtype
     with torch.autocast("cuda", enabled=False):
         start = None if state is None else state[None].to(dtype).contiguous()

@@ -24,6 +24,7 @@ from raytst.methods.word.racoln.model import (
 from raytst.methods.word.racoln.settings import PAPER, RacolnSettings
 from raytst.networks.batch import Batch, within
 from raytst.networks.classifier import ClassifierSpec
+from raytst.networks.columns import joined_steps
 from raytst.networks.decoding import decode, shifted
 from raytst.networks.layers import dropout, masked_softmax
 from raytst.text import tokens
@@ -165,8 +166,8 @@ class Racoln(GreedyMethod[RacolnSettings]):
         """The greedy transfer's distributions, words and lengths.
 
         The words are found without gradients. One more pass over them then
-        gives the gradients that step-by-step decoding would, at less cost. With the paper's
-        decoder that pass reuses the logits, which are most of its work.
+        gives the gradients that step-by-step decoding would, at less cost. On a CPU that pass
+        reuses the logits of the paper's decoder, which are most of its work.
         """
         steps = batch.ids.size(1) + _EXTRA_STEPS
         ones = self.embedding.weight.new_ones(len(batch), steps, self.settings.embedding)
@@ -176,7 +177,7 @@ class Racoln(GreedyMethod[RacolnSettings]):
             words, logits = [torch.full_like(targets, BEGIN)], []
             for position in range(steps):
                 prediction = step(words[-1])
-                if not self.settings.pointer:
+                if targets.is_cpu and not self.settings.pointer:
                     logits.append(prediction.logits)
                 best = prediction.best(source)
                 if position < batch.ids.size(1):
@@ -186,7 +187,7 @@ class Racoln(GreedyMethod[RacolnSettings]):
             lengths = (written[:, 1:] != END).cumprod(1).sum(1).maximum(batch.offsets + 1)
             lengths = lengths.minimum(batch.lengths + _EXTRA_STEPS)
         torch.clear_autocast_cache()  # older torch cached those weights without their gradients
-        known = torch.cat(logits, 1) if logits else None
+        known = joined_steps(logits) if logits else None
         return self.predict(source, targets, written[:, :-1], kept, known), written[:, 1:], lengths
 
     def losses(self, batch: Batch) -> dict[str, Loss]:

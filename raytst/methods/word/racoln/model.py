@@ -1,16 +1,16 @@
 """RACoLN's encoder, stylizer and decoder (section 3)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from raytst.methods.word.racoln.settings import RacolnSettings
+from raytst.networks import columns
 from raytst.networks.batch import within
 from raytst.networks.layers import Recurrent, masked_softmax, states_of
 from raytst.networks.products import linear
-from raytst.networks.words import token_losses
 
 _REACH = 6  # distances beyond this share one attention bias
 _TEMPERATURE = 4  # of the pointer's attention, which then starts out led by distance alone
@@ -84,7 +84,7 @@ class Prediction(NamedTuple):
     def losses_of(self, wanted: Tensor, source: Source) -> Tensor:
         """-log of the probability of each of `wanted`: [batch, steps]."""
         known = self.logits.size(-1)
-        generated = token_losses(self.logits, wanted.clamp(max=known - 1))
+        generated = columns.word_losses(self.logits, wanted.clamp(max=known - 1))
         if self.copied is None:
             return generated
         same = wanted[..., None] == source.ids[:, None]
@@ -93,7 +93,7 @@ class Prediction(NamedTuple):
 
     def embedded(self, table: Tensor, source: Source) -> Tensor:
         """Soft sampling (section 3.5): the expected embedding at each step."""
-        mixture = self.logits.softmax(-1) @ table[: self.logits.size(-1)]
+        mixture = columns.expected_embeddings(self.logits, table[: self.logits.size(-1)])
         if self.copied is None:
             return mixture
         return _generated_share(self.copied) * mixture + self.copied @ functional.embedding(
@@ -112,10 +112,10 @@ class Prediction(NamedTuple):
     def best(self, source: Source) -> Tensor:
         """The last step's likeliest word: [batch]. No row as wide as the vocabulary is made."""
         if self.copied is None:
-            return self.logits[:, -1].max(-1).indices
+            return columns.likeliest(self.logits[:, -1])
         probabilities, copied = self.logits[:, -1].softmax(-1), self.copied[:, -1]
         known = probabilities.size(-1)
-        words = torch.cat([source.ids, probabilities.max(-1, keepdim=True).indices], 1)
+        words = torch.cat([source.ids, columns.likeliest(probabilities)[:, None]], 1)
         generated = (
             _generated_share(copied)
             * probabilities.gather(1, words.clamp(max=known - 1))
@@ -151,33 +151,18 @@ class Decoder(nn.Module):
     ) -> tuple[Prediction, Tensor]:
         """Read some steps, from `state` if given. Returns what follows each, and the new state.
 
-        `logits` are those of the same steps, if they have been computed without gradients.
+        In training on a CPU, the paper's decoder does not compute again `logits` that are given.
         """
         if state is None:
             state = torch.cat([source.content, style], -1)
         if not isinstance(self.output, Pointer):
             states = states_of(self.recurrent, embedded, state)
-            if logits is None:
-                return Prediction(self.output(states)), states[:, -1]
-            logits = _KnownLinear.apply(logits, states, self.output.weight, self.output.bias)
-            return Prediction(logits), states[:, -1]
+            if states.is_cpu and self.training:
+                return Prediction(columns.word_logits(self.output, states, logits)), states[:, -1]
+            return Prediction(self.output(states)), states[:, -1]
         style = style[:, None].expand(-1, embedded.size(1), -1)
         states = states_of(self.recurrent, torch.cat([embedded, style], -1), state)
         return self.output(states, source, style, table, position), states[:, -1]
-
-
-class _KnownLinear(torch.autograd.Function):
-    """Gives a linear layer's output its gradients, without computing that output again."""
-
-    @staticmethod
-    def forward(ctx: Any, outputs: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor) -> Any:
-        ctx.save_for_backward(inputs, weight)
-        return outputs
-
-    @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> Any:
-        inputs, weight = (saved.to(outer.dtype) for saved in ctx.saved_tensors)  # as in autocast
-        return None, outer @ weight, outer.flatten(0, 1).T @ inputs.flatten(0, 1), outer.sum((0, 1))
 
 
 class Pointer(nn.Module):
