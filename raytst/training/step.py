@@ -11,7 +11,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from raytst.networks.batch import Batch
 from raytst.training.phase import Loss, Phase
-from raytst.training.shared import average_in, shared_rows
 
 
 class Step:
@@ -19,17 +18,11 @@ class Step:
         self.phase, self.device, self.dtype, self.world = phase, device, dtype, world
         self.objective: Any = _Objective(phase)
         if world > 1:
-            rows = shared_rows(phase.parameters)
             self.objective = DistributedDataParallel(
                 self.objective,
                 find_unused_parameters=phase.may_skip_parameters,
                 gradient_as_bucket_view=True,
-                bucket_cap_mb=None
-                if rows is None
-                else 1 + (rows.nbytes >> 20),  # so ranks wait once
             )
-            if rows is not None:
-                self.objective.register_comm_hook(rows, average_in)
         self.optimizer = torch.optim.AdamW(
             phase.parameters, weight_decay=phase.weight_decay, fused=True
         )

@@ -1,5 +1,4 @@
 import itertools
-import sys
 from dataclasses import replace
 from functools import partial
 from unittest import mock
@@ -14,7 +13,6 @@ from raytst.errors import DivergedError
 from raytst.storage import Location
 from raytst.training.loop import Hooks, Loop
 from raytst.training.progress import ProgressFile
-from raytst.training.shared import shared_rows
 from raytst.training.state import snapshot
 from tests import toys
 
@@ -98,10 +96,6 @@ def one_rank(rank, folder):
     results = {method: gradients(method, rank, 2) for method in toys.WORD_METHODS}
     results["in parts"] = gradients("samlm", rank, 2, rows=13, parts=3)
     results["one row"] = gradients("samlm", rank, 2, rows=1)
-    assert shared_rows([torch.zeros(3)]) is not None or sys.platform != "linux"
-    with mock.patch("os.readlink", return_value=rank):  # as on two machines
-        assert shared_rows([torch.zeros(3)]) is None
-        results["through sockets"] = gradients("samlm", rank, 2)
     for name, changes in (("racoln", {}), ("samlm", {"variant": "ensemble", "batch_size": 2})):
         model = toys.untrained(name, max_steps=4, **changes)
         Loop(model, toys.masked_examples(model, toys.DEV), 0).fit(model.phases(100))
@@ -123,7 +117,6 @@ def test_two_workers_match_one_on_the_joined_batch_and_stay_identical(tmp_path, 
         joined, half = gradients(method, 0, 1), gradients(method, 0, 1, rows=8)
         assert_same(first[method], joined)
         assert max((a - b).abs().max() for a, b in zip(joined, half, strict=True)) > 1e-3
-    assert_same(first["through sockets"], first["samlm"])
     assert_same(first["in parts"], gradients("samlm", 0, 1, rows=13))
     assert_same(first["one row"], gradients("samlm", 0, 1, rows=1))
 
