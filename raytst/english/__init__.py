@@ -7,8 +7,8 @@ from raytst.storage import Location, PathLike
 
 NAME = "english"
 STYLES = ("positive", "negative", "civil", "polite", "formal", "casual", "simple", "concise")
-MODEL, JUDGE, CORPUS, SOURCES, RATINGS = (
-    Path(__file__).with_name(name) for name in ("model", "judge", "corpus", "sources", "ratings")
+MODEL, JUDGE, CORPUS, RATINGS = (
+    Path(__file__).with_name(name) for name in ("model", "judge", "corpus", "ratings")
 )
 
 

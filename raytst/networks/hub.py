@@ -11,7 +11,6 @@ REVISIONS = {
     "facebook/bart-base": "aadd2ab0ae0c8268c7c9693540e9904811f36177",
     "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
     "cross-encoder/nli-deberta-v3-xsmall": "a150876415327c80daeff35ca6f68f5ed8cf5c24",
-    "cross-encoder/nli-deberta-v3-large": "bab4bc7178836f731dcfd18c06ca9def0a137712",
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
 }
 _FILES = ["*.json", "model.safetensors", "merges.txt", "spiece.model"]

@@ -23,7 +23,7 @@ from raytst.text.spacing import naturally_spaced
 CONFIG, TOKENIZER, WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 HEADS = (*QUESTIONS, "stays")
 MOST_TOKENS = 400  # of a case
-_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 16_384
+_BATCH_TOKENS = 1024
 _STYLE_DEPTH = 4  # the layer whose states show a text's style; later ones are given to the heads
 # Both would read as faults of language. Links are compared exactly, in facts.py.
 _LINK = regex.compile(r"(?:https?://|www\.)\S*[^\s.,!?;:)]")
@@ -105,8 +105,7 @@ class JudgeNetwork(nn.Module):
     @torch.no_grad()
     def _in_batches(self, run: Callable[..., Tensor], rows: Sequence[Encoded]) -> np.ndarray:
         device, found = self.marks.device, dict[int, np.ndarray]()
-        tokens = _BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
-        for group in by_length([len(row.ids) for row in rows], tokens):
+        for group in by_length([len(row.ids) for row in rows], _BATCH_TOKENS):
             batch = Batch.of([rows[row].ids for row in group]).to(device)
             marks = pad([rows[row].marks for row in group], np.int64).to(device)
             found.update(zip(group, run(batch.ids, batch.real, marks).cpu().numpy(), strict=True))

@@ -1,15 +1,13 @@
 """The judge's training data: the package's ratings, and what its corpus says of copies."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from raytst import english
 from raytst.corpus.splits import text_key
 from raytst.quality.base import QUESTIONS, Case
 from raytst.quality.judge import is_copy
-from raytst.stages.shards import read_all
-from raytst.storage import Location
 
 UNKNOWN = -1  # a label that was not given
 # The judge learns nothing of these, so that its figures on them show how it generalises.
@@ -26,7 +24,7 @@ _CORPUS_ROWS = {
 
 class Rating(NamedTuple):
     case: Case
-    labels: tuple[float, ...]  # style, meaning, language and stays: 1 or 0, or a teacher's chance
+    labels: tuple[int, ...]  # style, meaning, language and stays
     writer: str  # what wrote the rewrite
     split: str  # train, dev, domain or style
 
@@ -68,23 +66,6 @@ def of_corpus() -> Iterator[Rating]:
             add("corpus pair", Case(source, rewrite, to), 1, 1, 1, UNKNOWN)
     for kind, own in found.items():
         yield from random.Random(0).sample(own, min(len(own), _CORPUS_ROWS[kind]))
-
-
-def of_teacher(folders: Sequence[Location]) -> list[Rating]:
-    """A larger judge's chances, each case once. Only a copy of its source has one for `stays`."""
-    rows = (row for folder in folders for row in read_all(folder).to_pylist())
-    found = {Case(row["source"], row["rewrite"], row["to"]): row for row in rows}
-    held_out = {rating.case.source for rating in ratings() if rating.split != "train"}
-    return [
-        Rating(
-            case,
-            (*map(row.get, QUESTIONS), row["stays"] if case.source == case.rewrite else UNKNOWN),
-            "teacher",
-            "train",
-        )
-        for case, row in found.items()
-        if case.source not in held_out
-    ]
 
 
 def _split(source: str, to: str, domain: str) -> str:

@@ -14,18 +14,15 @@ from raytst.networks import lora
 from raytst.networks.batch import Batch
 from raytst.quality.network import JudgeNetwork
 from raytst.quality.profile import Profile
-from raytst.quality.ratings import UNKNOWN, Rating, of_corpus, of_teacher, ratings
+from raytst.quality.ratings import UNKNOWN, Rating, of_corpus, ratings
 from raytst.quality.shipped import base_weights
 from raytst.storage import Location
 from raytst.training.examples import Examples
-from raytst.training.forking import forked
 from raytst.training.loop import Hooks, Loop
 from raytst.training.phase import Loss, Phase
 from raytst.training.progress import ProgressFile
 
-_SCALE = 2.0
-_CERTAIN = 10_000  # a label of 1, as the whole number that a batch holds
-_REPEATS = 3  # of each rating, beside the teacher's more numerous labels
+_RANK, _SCALE, _BATCH, _LEARNING_RATE = 32, 2.0, 32, 6e-4
 # Both were chosen on ratings of `english` on real dev text. There, a threshold of 0.9 made the
 # rewrites that pass 2 points more often usable, and let 15 in 100 fewer sentences pass.
 _THRESHOLD, _SETTLED = 0.8, 0.995
@@ -40,11 +37,7 @@ class JudgeJob:
     base: Location
     folder: Location
     epochs: float = 2.0
-    batch_size: int = 128
-    learning_rate: float = 3e-4
-    rank: int = 32
     start: Location | None = None  # the folder of an adapter to go on from
-    distilled: Sequence[Location] = ()  # folders of rewrites with a larger judge's chances
 
     @property
     def done(self) -> bool:
@@ -53,22 +46,18 @@ class JudgeJob:
     def run(self, device: torch.device, report: Callable[[dict[str, Any], bool], None]) -> None:
         torch.manual_seed(0)
         with self.base.local() as base:
-            network = _trainable(base, self.rank)
+            network = _trainable(base)
         if self.start:
             with self.start.local() as start:
-                _start_from(network, lora.resumable(start, self.rank))
-        train = [rating for rating in (*ratings(), *of_corpus()) if rating.split == "train"]
-        if self.distilled:
-            train = train * _REPEATS + of_teacher(self.distilled)
-        examples = _examples(network, train)
+                _start_from(network, lora.resumable(start, _RANK))
         network.to(device)
+        train = [rating for rating in (*ratings(), *of_corpus()) if rating.split == "train"]
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        steps = max(1, round(self.epochs * len(train) / self.batch_size))
-        losses = partial(_losses, network)
-        phase = Phase("judge", losses, trained, steps, self.batch_size, self.learning_rate, 0)
+        steps = max(1, round(self.epochs * len(train) / _BATCH))
+        phase = Phase("judge", partial(_losses, network), trained, steps, _BATCH, _LEARNING_RATE, 0)
         hooks = Hooks(progress=ProgressFile(self.folder, [phase]), report=report)
         checkpoint = self.folder / "checkpoint.safetensors"
-        loop = Loop(network, examples, 0, hooks, checkpoint, checkpoint_every=60)
+        loop = Loop(network, _examples(network, train), 0, hooks, checkpoint, checkpoint_every=60)
         loop.fit([phase])
         if loop.rank == 0 and not self.done:
             with (self.folder / "judge").staged() as draft:
@@ -76,10 +65,10 @@ class JudgeJob:
                 _save(network, draft)
 
 
-def _trainable(base: Path, rank: int) -> JudgeNetwork:
+def _trainable(base: Path) -> JudgeNetwork:
     network = JudgeNetwork(base)
     network.load_state_dict(base_weights(base), strict=False)
-    lora.add_adapters(network, rank, _SCALE, skip=network.heads)
+    lora.add_adapters(network, _RANK, _SCALE, skip=network.heads)
     network.heads.requires_grad_(True)
     network.marks.requires_grad_(True)
     return network
@@ -98,12 +87,10 @@ def _examples(network: JudgeNetwork, train: Sequence[Rating]) -> Examples:
         else r
         for row, r in enumerate(train)
     ]
-    with forked(network.encode) as encode:
-        rows = encode([rating.case for rating in train])
+    rows = [network.encode(rating.case) for rating in train]
     examples = Examples.of([row.ids for row in rows], [0] * len(rows))
     marks = np.concatenate([row.marks for row in rows])
-    labels = np.array([rating.labels for rating in train]) * _CERTAIN
-    return replace(examples, styles=labels.round().astype(np.int64), style_mask=marks)
+    return replace(examples, styles=np.array([r.labels for r in train]), style_mask=marks)
 
 
 def _losses(network: JudgeNetwork, batch: Batch) -> dict[str, Loss]:
@@ -112,11 +99,11 @@ def _losses(network: JudgeNetwork, batch: Batch) -> dict[str, Loss]:
     if lora.autocasts_to_bfloat16(batch.ids.device):
         lora.freeze_in_bfloat16(network)
     logits = network.heads(network.features(batch.ids, batch.real, batch.style_mask)).float()
-    labels, known = batch.styles / _CERTAIN, batch.styles >= 0
+    labels, known = batch.styles.float(), batch.styles != UNKNOWN
     heads = binary_cross_entropy_with_logits(logits, labels, reduction="none")
     usable = logsigmoid(logits[:, :3]).sum(1).clamp(max=-1e-6)
-    is_rated, wanted = known[:, :3].all(1), labels[:, :3].prod(1)
-    product = -wanted * usable - (1 - wanted) * torch.log(-torch.expm1(usable))
+    is_rated, is_usable = known[:, :3].all(1), (batch.styles[:, :3] == 1).all(1)
+    product = -torch.where(is_usable, usable, torch.log(-torch.expm1(usable)))
     return {
         "heads": Loss((heads * known).sum(), len(batch)),
         "usable": Loss((product * is_rated).sum(), len(batch)),

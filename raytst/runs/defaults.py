@@ -19,12 +19,11 @@ _SMALL_TABLE = 5000  # pairs: with fewer, the fifth that is held out is learnt t
 _ENGLISH_RECIPE: dict[str, Any] = {
     "base": "facebook/bart-base",
     "lora": 48,
-    "learning_rate": 4e-4,
-    "epochs": 5,
-    "dropout": 0.1,
-    "batch_size": 256,
-    "narrowed": 0,
-    "dev_rows": 300,
+    "learning_rate": 2e-4,
+    "epochs": 1.3,
+    "dropout": 0,
+    "batch_size": 48,
+    "dev_rows": 100,
     "split_sentences": True,
     "max_tokens": 80,
 }

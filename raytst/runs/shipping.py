@@ -1,28 +1,36 @@
 """From a run of the `english` corpus to the model in the package: an adapter on a pinned base."""
 
-import csv
+from collections import defaultdict
 from pathlib import Path
 
 from raytst.corpus.pairs import UNNAMED
-from raytst.english import SOURCES, located, read_rows
+from raytst.english import located
 from raytst.errors import UserError
 from raytst.migrations import COVERAGE
 from raytst.model_folder import read_card, write_model
 from raytst.networks.hub import REVISIONS
 from raytst.networks.lora import ADAPTER
-from raytst.runs.reinforcing import Source
+from raytst.quality.ratings import Rating, ratings
 from raytst.storage import Location
-from raytst.tables.lines import TextFile
+from raytst.tables.writing import text_sink, write_delimited
+
+_OWN = ("english", "undone")  # the writers, in the ratings, that stand for `english`
+_HELD_OUT = {0: "dev", 1: "test"}  # of each 200 preferences
 
 
-def reinforcing_sources(paradetox: Location | None = None) -> list[Source]:
-    """The package's sources without rewrites, and the toxic side of a ParaDetox table."""
-    rows = (row for file in sorted(SOURCES.glob("*.tsv")) for row in read_rows(file))
-    sources = [Source(row["source"], to) for row in rows for to in row["to"].split(",")]
-    if paradetox:
-        toxic = dict.fromkeys(row["toxic"] for row in csv.DictReader(TextFile(paradetox)))
-        sources += [Source(text, to) for text in toxic for to in ("civil", "polite")]
-    return sources
+def write_preferences(file: Location) -> None:
+    """For CPO: where `english` wrote both usable and unusable rewrites, the first of each."""
+    rated: dict[tuple[str, str | None], dict[bool, Rating]] = defaultdict(dict)
+    for rating in ratings():
+        if rating.writer in _OWN:
+            rated[rating.case.source, rating.case.to].setdefault(rating.usable, rating)
+    both = (own for own in rated.values() if len(own) == 2)
+    rows = [
+        [*map(str, own[True].case), own[False].case.rewrite, _HELD_OUT.get(row % 200, "train")]
+        for row, own in enumerate(both)
+    ]
+    with file.staged() as draft, text_sink(draft, packed=False) as sink:
+        write_delimited(sink, [["source", "rewrite", "to", "rejected", "split"], *rows])
 
 
 def ship_english(run: Location, package: Location) -> None:
@@ -44,15 +52,3 @@ def ship_english(run: Location, package: Location) -> None:
     changes = {"dev": dev, "styles": styles, "targets": None, "shipped_judge": True}
     changes["settings"] = card.settings | {"base": base}
     write_model(card.model_copy(update=changes), write, package)
-
-
-def ship_adapter(folder: Location, package: Location) -> None:
-    """Replace the shipped model's adapter by the one in `folder`, which went on from it."""
-    card, coverage = read_card(package)[1], (package / COVERAGE).read_bytes()
-
-    def write(draft: Path) -> None:
-        (folder / ADAPTER).copy_to(Location.of(draft / ADAPTER))
-        (draft / COVERAGE).write_bytes(coverage)
-
-    package.remove()
-    write_model(card.model_copy(update={"dev": {}}), write, package)

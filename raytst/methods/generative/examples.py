@@ -1,6 +1,5 @@
 """Training pairs in memory: each row is a prompt's ids, and then its rewrite's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -21,21 +20,6 @@ class PairBatch(Batch):
 
     labels: Tensor = field(kw_only=True)  # [batch, time]
     chosen: Tensor = field(kw_only=True)  # [rejected]: the row of each one's chosen rewrite
-
-    @classmethod
-    def of_pairs(
-        cls,
-        prompts: Sequence[Sequence[int]],
-        rewrites: Sequence[Sequence[int]],
-        chosen: Sequence[int] = (),
-    ) -> Self:
-        batch, labels = Batch.of(prompts), pad(rewrites, np.int64)
-        real = within(torch.tensor([len(ids) for ids in rewrites]), labels.size(1))
-        return cls(
-            *(batch.ids, batch.lengths, batch.offsets, batch.styles),
-            labels=labels.where(real, IGNORED),
-            chosen=torch.tensor(chosen, dtype=torch.long),
-        )
 
 
 @dataclass(frozen=True)
@@ -61,4 +45,11 @@ class PairExamples(Examples):
         rewrites = [ids[offset:] for ids, offset in zip(whole, self.offsets[rows], strict=True)]
         prompts += [prompts[place] for place in chosen]
         rewrites += [self.rejected[rows[place]] for place in chosen]
-        return PairBatch.of_pairs(prompts, rewrites, chosen)
+        labels = pad(rewrites, np.int64)
+        real = within(torch.tensor([len(ids) for ids in rewrites]), labels.size(1))
+        batch = Batch.of(prompts)
+        return PairBatch(
+            *(batch.ids, batch.lengths, batch.offsets, batch.styles),
+            labels=labels.where(real, IGNORED),
+            chosen=torch.tensor(chosen, dtype=torch.long),
+        )

@@ -17,22 +17,17 @@ def pair_losses(
     generator: Any, batch: PairBatch, beta: float, tokens: Tensor | None = None
 ) -> dict[str, Loss]:
     """`beta` is 0 without preferences. With sorted `tokens`, the softmax is over those alone."""
-    surprise, real = surprises(generator, batch, tokens), batch.labels != IGNORED
+    labels, real, rows = batch.labels, batch.labels != IGNORED, {}
+    if tokens is not None:
+        rows = network.output_rows(generator, tokens)
+        labels = torch.searchsorted(tokens, labels).where(real, IGNORED)
+    inputs = network.architecture(generator.config).training_inputs(generator, batch)
+    inputs["use_cache"] = False
+    logits = functional_call(generator, rows, kwargs=inputs, tie_weights=False).logits
+    surprise = token_losses(logits, labels).sum(1)  # [rows]: minus the log-likelihood
     pairs = len(surprise) - len(batch.chosen)
     losses = {"rewrite": Loss(surprise[:pairs].sum(), real[:pairs].sum())}
     if beta:  # Xu et al. 2024, eq. 3
         margins = surprise[pairs:] - surprise[batch.chosen]
         losses["preference"] = Loss(-logsigmoid(beta * margins).sum(), len(margins))
     return losses
-
-
-def surprises(generator: Any, batch: PairBatch, tokens: Tensor | None = None) -> Tensor:
-    """Minus the log-likelihood of each row's rewrite: [rows]."""
-    labels, rows = batch.labels, {}
-    if tokens is not None:
-        rows = network.output_rows(generator, tokens)
-        labels = torch.searchsorted(tokens, labels).where(labels != IGNORED, IGNORED)
-    inputs = network.architecture(generator.config).training_inputs(generator, batch)
-    inputs["use_cache"] = False
-    logits = functional_call(generator, rows, kwargs=inputs, tie_weights=False).logits
-    return token_losses(logits, labels).sum(1)
