@@ -132,10 +132,7 @@ def test_its_preferences_set_a_usable_rewrite_against_an_unusable_one(tmp_path):
     rows = [row for row in open_corpus(tmp_path / "preferences.csv").rows() if row.to]
     usable = {rating.case: rating.usable for rating in ratings()}
     assert len(rows) > 1000
-    assert not any(usable[row.text, row.rejected, row.to] for row in rows)
-    unrated = {(r.text, r.rewrite, r.to) for r in rows if not usable.get((r.text, r.rewrite, r.to))}
-    assert 0 < len(unrated) < len(rows) / 2
-    assert unrated <= {(p["source"], p["rewrite"], p["to"]) for p in package.pairs()}
+    assert all(usable[r.text, r.rewrite, r.to] > usable[r.text, r.rejected, r.to] for r in rows)
 
 
 def test_the_package_holds_what_its_data_card_says():

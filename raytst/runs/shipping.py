@@ -4,34 +4,31 @@ from collections import defaultdict
 from pathlib import Path
 
 from raytst.corpus.pairs import UNNAMED
-from raytst.english import located, pairs
+from raytst.english import located
 from raytst.errors import UserError
 from raytst.migrations import COVERAGE
 from raytst.model_folder import read_card, write_model
 from raytst.networks.hub import REVISIONS
 from raytst.networks.lora import ADAPTER
-from raytst.quality.ratings import ratings
+from raytst.quality.ratings import Rating, ratings
 from raytst.storage import Location
 from raytst.tables.writing import text_sink, write_delimited
 
-_OWN = ("english", "unseen", "undone")  # the writers, in the ratings, that stand for `english`
+# The writers, in the ratings, that stand for `english`. A further round on `unseen` lost meaning.
+_OWN = ("english", "undone")
 _HELD_OUT = {0: "dev", 1: "test"}  # of each 200 preferences
 
 
 def write_preferences(file: Location) -> None:
-    """For CPO: a source's first usable rewrite by `english`, and its first unusable one.
-
-    Where none was usable, the corpus's rewrite is chosen.
-    """
-    rated: dict[tuple[str, str], dict[bool, str]] = defaultdict(dict)
-    for case, usable in ((r.case, r.usable) for r in ratings() if r.writer in _OWN):
-        rated[case.source, str(case.to)].setdefault(usable, case.rewrite)
-    for pair in pairs():
-        rated[pair["source"], pair["to"]].setdefault(True, pair["rewrite"])
-    both = [(key, own) for key, own in rated.items() if len({*own.values()}) == 2]
+    """For CPO: where `english` wrote both usable and unusable rewrites, the first of each."""
+    rated: dict[tuple[str, str | None], dict[bool, Rating]] = defaultdict(dict)
+    for rating in ratings():
+        if rating.writer in _OWN:
+            rated[rating.case.source, rating.case.to].setdefault(rating.usable, rating)
+    both = (own for own in rated.values() if len(own) == 2)
     rows = [
-        [source, own[True], to, own[False], _HELD_OUT.get(row % 200, "train")]
-        for row, ((source, to), own) in enumerate(both)
+        [*map(str, own[True].case), own[False].case.rewrite, _HELD_OUT.get(row % 200, "train")]
+        for row, own in enumerate(both)
     ]
     with file.staged() as draft, text_sink(draft, packed=False) as sink:
         write_delimited(sink, [["source", "rewrite", "to", "rejected", "split"], *rows])
