@@ -22,7 +22,8 @@ LAMBDAS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)
 
 def study_stages(settings: Any) -> dict[str, Any]:
     """A style classifier, and the test split with each kind of attribution."""
-    stages = {"classifier": TrainedClassifier(Samlm.stages(settings)["tokens"], DEV_CLASSIFIER)}
+    tokens = Samlm.stages(settings)["tokens"]
+    stages = {"tokens": tokens, "classifier": TrainedClassifier(tokens, DEV_CLASSIFIER)}
     for name in ATTRIBUTIONS:
         variant = settings.model_copy(update={"attribution": name, "steer_marker": False})
         masks = replace(Samlm.stages(variant)["masks"], split="test")
