@@ -23,9 +23,9 @@ from raytst.training.phase import Loss, Phase
 from raytst.training.progress import ProgressFile
 
 _RANK, _SCALE, _BATCH, _LEARNING_RATE = 32, 2.0, 32, 6e-4
-# Both were chosen on ratings of `english` on real dev text. There, a threshold of 0.9 made the
-# rewrites that pass 4 points more often usable, and let 16 in 100 fewer sentences pass.
-_THRESHOLD, _SETTLED = 0.8, 0.995
+# Both were chosen on ratings of `english` on real dev text. There, 51% of the sentences pass, and
+# 86% of those are usable. A threshold of 0.6 gives 62% and 82%, and one of 0.9 gives 29% and 94%.
+_THRESHOLD, _SETTLED = 0.75, 0.995
 _REVERSING = ("positive", "negative")  # their rewrites keep the meaning only under their names
 _UNNAMED_STYLE = 25  # one case in so many is read without its style, as `assess` may be asked to
 
