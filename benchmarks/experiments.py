@@ -5,7 +5,7 @@
 A corpus is the folder of its name in --corpora, or else raytst's named corpus, which is downloaded.
 PUBLISHED/CORPUS/SYSTEM.STYLE are other systems' outputs. Runs go to --out, and scores to
 --scores. An experiment that has its scores is skipped unless it is named, and an interrupted one
-resumes. Then benchmarks/results.py writes the page.
+resumes. Then `python -m benchmarks.results` writes the page.
 """
 
 import argparse
@@ -187,11 +187,6 @@ def score(where: Folders, corpus: str, runs: list[str], others: list[Path], **ho
     return brief(rows)
 
 
-def study_masking(where: Folders) -> dict[str, Any]:
-    corpus, run = open_corpus(where.corpus("yelp")), Run(Location.of(where.out / "yelp-samlm"))
-    return {"rows": pipeline.study_masking(corpus, run, settings_for("samlm", "fast", VOCABULARY))}
-
-
 def score_strengths(where: Folders) -> dict[str, Any]:
     yelp, strengths = where.corpus("yelp"), [0, 0.25, 0.5, 0.75, 1]
     rows = raytst.evaluate(yelp, [rewritten(yelp, where.out / "yelp-editor", s) for s in strengths])
@@ -238,7 +233,6 @@ def steps_of(where: Folders, workers: int | None) -> dict[str, Callable[[], dict
         "published-amazon": lambda: score(where, "amazon", [], where.systems("amazon")),
         "published-imdb": lambda: score(where, "imdb", [], where.systems("imdb")),
         "detox": lambda: score(where, "detox", ["detox-editor"], [], source="toxic"),
-        "masking": lambda: study_masking(where),
         "table-12": lambda: score_table_12(where),
         "yelp-sweep": lambda: sweep(where),
         "strengths": lambda: score_strengths(where),

@@ -1,6 +1,6 @@
-"""Write docs/results.md from the scores that benchmarks/experiments.py has put in scores/.
+"""Write docs/results.md from scores/, and from scores/papers/, a copy of jobs/reproduce.py's.
 
-    python benchmarks/results.py
+    python -m benchmarks.results
 
 The page's words are in results.md.j2. Read them again whenever the figures change.
 """
@@ -13,7 +13,9 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from benchmarks.claims import Scores, spread, table_of_claims
 from raytst.runs.ledger import changes
+from raytst.storage import Location
 
 HERE = Path(__file__).parent
 
@@ -64,7 +66,9 @@ def main() -> None:
         undefined=jinja2.StrictUndefined, trim_blocks=False, keep_trailing_newline=True
     )
     template = environment.from_string((HERE / "results.md.j2").read_text())
-    page = template.render(data=data, scores=scores, changes=changes)
+    papers = Location.of(HERE / "scores" / "papers")
+    tools = {"scores": scores, "changes": changes, "spread": spread}
+    page = template.render(tools, data=data, claims=table_of_claims(papers), papers=Scores(papers))
     (HERE.parent / "docs" / "results.md").write_text(page)
 
 
