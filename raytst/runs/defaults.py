@@ -28,8 +28,10 @@ _ENGLISH_RECIPE: dict[str, Any] = {
     "max_tokens": 80,
 }
 _FROM_ENGLISH = {"lora": 16, "dev_rows": 100}
+_FEW_PAIRS = 500
+_NEW_VOICE = {"epochs": 5, "learning_rate": 2e-4, "batch_size": 8, "augmented": 0.6}
 _TAUGHT_BY_ENGLISH = {"teacher_rows": 2000, "epochs": 1}
-IMPLIED = {"base", "lora", "teacher", "teacher_rows", "back_translated"}
+IMPLIED = {"base", "lora", "teacher", "teacher_rows", "back_translated", "augmented"}
 
 
 def default_method(corpus: Corpus, preset: str | None, given: Mapping[str, Any]) -> str:
@@ -50,13 +52,16 @@ def implied_settings(
     if corpus.name == english.NAME:
         return implied | _ENGLISH_RECIPE
     summary = corpus.summary
+    pairs = sum(counts["train"] for counts in summary.pairs.values())
     if learns_all and corpus.paired and {*summary.made_splits} == {"dev", "test"}:
-        implied["learn_all"] = sum(n["train"] for n in summary.pairs.values()) < _SMALL_TABLE
+        implied["learn_all"] = pairs < _SMALL_TABLE
     wanted = {*(corpus.targets or corpus.styles)}
     if not corpus_language(corpus):
         name = english.NAME if english.located(english.NAME) == _SHIPPED else _SHIPPED.uri
         if Base(str(given.get("base", name))).is_english:
             implied |= _FROM_ENGLISH | {"base": name}
+            if corpus.paired and pairs < _FEW_PAIRS and wanted.isdisjoint(english.STYLES):
+                implied |= _NEW_VOICE
         if not corpus.paired and wanted <= {*english.STYLES} and given.get("teacher", name) == name:
             implied |= _TAUGHT_BY_ENGLISH | {"teacher": name}
     base, teacher = (generator_card({**implied, **given}.get(key)) for key in ("base", "teacher"))

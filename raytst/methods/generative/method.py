@@ -74,7 +74,7 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         self.has_classifier = scorer is not None
         self.register_buffer("seen", None, persistent=False)
         self._folder: Path | None = None  # the model folder that it was loaded from
-        self._rehearses = self._prefers = False
+        self._rehearses = self._augments = self._prefers = False
 
     # Training.
 
@@ -108,9 +108,12 @@ class Seq2Seq(Method[Seq2SeqSettings]):
                 stream.folder, lambda t: PairExamples.from_table(model._within_limit(t))
             )
         model._rehearses = bool(len(earlier) or model.targets)
+        model._augments, epochs = bool(settings.augmented), settings.epochs_for(len(table))
+        if model._augments:
+            table, epochs = stages["pairs"].augmented(store, "train", epochs, settings.augmented), 1
         if model._rehearses:
-            table = rehearsal.mixed(table, earlier, settings.epochs_for(len(table)))
-            table = model._within_limit(table)
+            table = rehearsal.mixed(table, earlier, epochs)
+        table = model._within_limit(table)
         examples = PairExamples.from_table(table)
         if len(examples) >= settings.narrowed_from:
             rejected = [id_ for ids in examples.rejected.values() for id_ in ids]
@@ -164,8 +167,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         return fitting
 
     def phases(self, rows: int) -> list[Phase]:
-        """With rehearsal, the examples already repeat the new pairs for their epochs."""
-        epochs = 1 if self._rehearses else self.settings.epochs_for(rows)
+        """With rehearsal or augmentation, the examples already repeat the pairs in each epoch."""
+        epochs = 1 if self._rehearses or self._augments else self.settings.epochs_for(rows)
         rate = self.settings.revision_rate if self._rehearses else 1
         checks = 2 if epochs > 2 else 1  # only a longer run can overfit, and be better halfway
         return [self._phase("fine-tuning", rows, epochs, rate, checks)]
@@ -181,6 +184,12 @@ class Seq2Seq(Method[Seq2SeqSettings]):
         epochs = self.settings.epochs_for(len(Stream(store.files(stages["pairs"]))))
         if not len(new := self._within_limit(stages["pairs"].held_out(store))):
             return None
+        if self._augments:
+            parts = (
+                stages["pairs"].augmented(store, split, epochs, self.settings.augmented)
+                for split in ("dev", "test")
+            )
+            new, epochs = pa.concat_tables(parts), 1
         table = rehearsal.mixed(new, rehearsal.sample(learnt, round(epochs * len(new))), epochs)
         table = self._within_limit(table)
         self.seen, rate = None, self.settings.revision_rate

@@ -24,6 +24,7 @@ class Seq2SeqSettings(Settings):
     attempts: int = Field(1, ge=1, le=8, description="Tries at a sentence, each one stronger")
     screen: bool = Field(True, description="Skip sentences that are surely in the target style")
     learn_all: bool = Field(False, description="Once scored, learn the dev and test pairs too")
+    augmented: float = Field(0, ge=0, le=1, description="Share of sources made partly rewritten")
     teacher: str = Field(
         "editor", min_length=1, description="Without pairs: a method or a model, to make them"
     )

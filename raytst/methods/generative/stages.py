@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raytst import english
 from raytst.console import warn
 from raytst.errors import UserError
 from raytst.methods.generative import network, rehearsal
+from raytst.methods.generative.augmentation import augmented
 from raytst.methods.generative.opening import CARD, standard_folder
 from raytst.methods.generative.pairs import as_encoded, encode_pairs
 from raytst.methods.generative.prompts import Prompter
 from raytst.stages.base import ROWS, Cluster, DriverStage, Facts, Stage, Store
-from raytst.stages.shards import read_all, read_sample
+from raytst.stages.shards import read_all, read_sample, read_split
 from raytst.storage import Location, digest
 
 
@@ -113,6 +115,12 @@ class EncodedPairs(DriverStage):
         prompter = self.base.prompter(store, self.natural_spacing)
         parts = [as_encoded(encode_pairs(rows, prompter, split)) for split in ("dev", "test")]
         return pa.concat_tables(parts)
+
+    def augmented(self, store: Store, split: str, epochs: float, share: float) -> pa.Table:
+        """A split's pairs, for all their epochs."""
+        rows = read_split(store.files(self.pairs), split).filter(pc.field("to") != "")
+        prompter = self.base.prompter(store, self.natural_spacing)
+        return as_encoded(encode_pairs(augmented(rows, epochs, share), prompter, split))
 
 
 @dataclass(frozen=True)
