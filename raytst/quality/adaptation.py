@@ -17,6 +17,7 @@ _TRIED = 320  # over all styles, to find whether the network knows a style
 _CHARACTERS = 300  # of an example
 _KNOWN_AUC, _ALIAS_AUC = 0.75, 0.85  # under the style's own name, and under another
 _LEFT_ALONE = 0.02  # the share of other styles' texts that may be taken for settled
+_CONFUSED = 0.05  # the share of texts that may be taken for the wrong style
 _LEAST = 3  # examples of a style, and of the others together
 
 Progress = Callable[[str, int, int], None]
@@ -30,6 +31,7 @@ def adapted(
     """A style that the network tells apart under one of its names is read as that one.
 
     So a corpus's `1` may become `positive`. Any other style gets a probe: a logistic regression.
+    So does one that is narrower than the style that it is read as, as a house voice is.
     """
     texts = {
         style: [t[:_CHARACTERS] for t in heapq.nsmallest(_EXAMPLES // len(examples), own, text_key)]
@@ -54,12 +56,13 @@ def adapted(
         if name := _known_as(style, _is_of(style, tried), stays_as):
             others = stays_as(name)[~_is_of(style, tried)]
             styles[style] = StyleProfile(name, _settled(others, judge.profile))
-            continue
+            if name == style or not _is_narrower(style, tried, stays_as(name), judge):
+                continue
         if vectors is None:
             vectors = judge.network.embed([text for own in texts.values() for text in own])
         probe = _probe(vectors, is_own)
         settled = _settled(sigmoid(probe(vectors[~is_own])), judge.profile)
-        styles[style] = StyleProfile(style, settled, probe)
+        styles[style] = StyleProfile(name or style, settled, probe)
     progress("adapting the judge", 1, 1)
     return replace(judge.profile, styles=judge.profile.styles | styles)
 
@@ -81,6 +84,23 @@ def _known_as(style: str, is_own: np.ndarray, stays_as: Callable[[str], np.ndarr
     }
     best = max(fits, key=fits.__getitem__, default=None)
     return best if best and fits[best] >= _KNOWN_AUC else None
+
+
+def _is_narrower(
+    style: str, texts: Mapping[str, Sequence[str]], stays: np.ndarray, judge: LearntJudge
+) -> bool:
+    """Whether the network takes other texts for this style's, and a probe all but never does.
+
+    The probe is fitted to every second text and tried on the rest, and then the other way round.
+    """
+    is_own = _is_of(style, texts)
+    if (stays[~is_own] >= 0.5).mean() <= _CONFUSED:
+        return False
+    vectors = judge.network.embed([text for own in texts.values() for text in own])
+    odd, taken = np.arange(len(is_own)) % 2 == 1, np.zeros(len(is_own), bool)
+    for half in (odd, ~odd):
+        taken[half] = _probe(vectors[~half], is_own[~half])(vectors[half]) > 0
+    return bool(max(taken[~is_own].mean(), (~taken[is_own]).mean()) <= _CONFUSED)
 
 
 def _probe(vectors: np.ndarray, is_own: np.ndarray) -> Linear:
