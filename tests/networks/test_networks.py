@@ -6,6 +6,8 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from raytst.methods import settings_for
+from raytst.methods.word.samlm.method import Samlm
 from raytst.networks.attribution import ATTRIBUTIONS, attribute
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import Classifier, ClassifierSpec, conicity
@@ -159,6 +161,11 @@ def test_a_marker_that_attends_to_one_style_only_is_trained_again():
     plain = ClassifierSpec("lstm", False, 128, seed=0, lambda_con=10)
     assert weakest_focus(toys.helper(plain), data, salience) < ONE_SIDED
     assert weakest_focus(toys.helper(replace(plain, two_sided=True)), data, salience) > 0.6
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_samlms_marker_is_checked_for_that_in_either_preset(preset):
+    assert Samlm.helper_specs(settings_for("samlm", preset, {}))["marker"].two_sided
 
 
 def test_with_few_rows_a_two_way_marker_attends_to_style_words_and_not_their_neighbours():

@@ -76,7 +76,6 @@ PAPER = {
     "screen": False,
     "weight_decay": 0.0,
     "reconstruction_clip": None,
-    "steer_marker": False,
     "batch_size": 128,
     "learning_rate": 3e-4,
     "decay": False,
