@@ -58,6 +58,13 @@ class LedgerSearch(OptunaSearch):
             self._given[trial_id] = self._fixed[name]
         values = self._fixed.get(name) or super().suggest(trial_id)
         assert values is not None
+        tried = [t["values"] for t in self._ledger.trials() if t["method"] == self._searched.method]
+        if name not in self._fixed and values in tried and (grid := self._searched.grid()):
+            super().on_trial_complete(trial_id, error=True)  # Optuna draws choices again
+            if not (values := next((each for each in grid if each not in tried), None)):
+                self._todo.clear()
+                return Searcher.FINISHED
+            self._given[trial_id] = values
         self._ledger.start(name, self._searched.method, values)
         method = self._searched.method
         return {"name": name, "method": method, "values": values, "deadline": self._deadline}

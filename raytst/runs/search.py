@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 from raytst.corpus.corpus import Corpus
@@ -34,6 +35,13 @@ class Space:
     def settings(self, values: Mapping[str, Any], budget: float = 1.0) -> Settings:
         merged = self.base.model_dump() | dict(values)
         return type(self.base).checked(merged | {"budget": merged["budget"] * budget})
+
+    def grid(self) -> Iterator[dict[str, Any]] | None:
+        """Every combination, if all dimensions are choices."""
+        choices = [each for each in self.dimensions.values() if isinstance(each, list)]
+        if len(choices) < len(self.dimensions):
+            return None
+        return (dict(zip(self.dimensions, each, strict=True)) for each in product(*choices))
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         return all(

@@ -75,6 +75,16 @@ def test_the_searcher_starts_with_defaults_and_resumes_from_the_ledger(tmp_path)
     assert resumed.suggest("e") == resumed.FINISHED
 
 
+def test_no_combination_of_choices_is_tried_twice(tmp_path):
+    (space,) = search(tmp_path, {"lambda_eps": [1, 3], "layers": [1, 2]}, ["samlm"]).spaces
+    searcher = LedgerSearch(space, Ledger(Run(Location.of(tmp_path))), 6, float("inf"))
+    found = [tuple(searcher.suggest(trial_id)["values"].values()) for trial_id in "abcd"]
+    assert sorted(found) == [(1, 1), (1, 2), (3, 1), (3, 2)]
+    assert searcher.suggest("e") == searcher.FINISHED
+    for trial_id in "abcd":
+        searcher.on_trial_complete(trial_id, {"joint": 1.0})
+
+
 def test_the_next_method_starts_while_the_last_trials_of_one_still_run(tmp_path):
     ledger, clock = Ledger(Run(Location.of(tmp_path))), Clock.of(100)
     searcher = MethodsInTurn(search(tmp_path, {"trials": 2}), ledger, clock, at_once=2)
