@@ -11,6 +11,8 @@ import numpy as np
 from raytst.storage import Location
 
 _CLOSE = 3.0  # points of the geometric mean of accuracy and self-BLEU
+_FAR = 10.0  # points of either
+_GRADIENTS = ("vanilla_gradients", "gradients_x_input", "integrated_gradients")
 Finding = tuple[str, str]  # our figure, and the verdict
 
 
@@ -54,6 +56,8 @@ def level(experiment: str, model: str, paper: tuple[float, float]) -> Callable[[
         ours = [scores.of(experiment, model, key) for key in ("accuracy", bleu)]
         short = math.sqrt(math.prod(paper)) - np.sqrt(ours[0] * ours[1]).mean()
         verdict = "Reproduced" if short <= _CLOSE else "Not reproduced"
+        if short <= _CLOSE and max(paper - np.mean(ours, 1)) > _FAR:
+            verdict = "Another trade-off"
         return ", ".join(map(spread, ours)), verdict
 
     return finding
@@ -75,50 +79,41 @@ def variant(model: str, paper: float) -> Callable[[Scores], Finding]:
     return finding
 
 
-def explainable_attention(scores: Scores) -> Finding:
-    runs = scores.seeds("markers")
-    return gap(
-        np.array([r["vanilla"]["as_unknown"] - r["explainable"]["as_unknown"] for r in runs]), 2.5
-    )
+def lead(others: Sequence[str], paper: float) -> Callable[[Scores], Finding]:
+    """How much less style explainable attention leaves than the best of `others`."""
+
+    def finding(scores: Scores) -> Finding:
+        ours, *theirs = (
+            scores.figures("attributions", name, "as_unknown")
+            for name in ("explainable_attention", *others)
+        )
+        return gap(np.min(theirs, 0) - ours, paper)
+
+    return finding
 
 
 def conicity(scores: Scores) -> Finding:
-    runs = [run["explainable"] for run in scores.seeds("markers")]
+    runs = [run["explainable_attention"] for run in scores.seeds("attributions")]
     cones, accuracies = ([run[key] for run in runs] for key in ("conicity", "accuracy"))
     holds = np.mean(np.abs(cones)) < 0.1 and np.mean(accuracies) > 96 - _CLOSE
     return f"{spread(cones, 2)}, {spread(accuracies)}", "Reproduced" if holds else "Not reproduced"
 
 
-def _curve(scores: Scores, attribution: str) -> np.ndarray:
-    """[accuracy and self-BLEU, λ_ε]."""
-    rows = [row for row in scores.seeds("masking")[0]["rows"] if row["attribution"] == attribution]
-    return np.array([[row[key] for row in rows] for key in ("accuracy", "self_bleu")])
-
-
-def gradients(scores: Scores) -> Finding:
-    def at_equal_bleu(attribution: str) -> float:
-        accuracies, bleus = _curve(scores, attribution)
-        return float(np.interp(55, bleus, accuracies))
-
-    others = ("vanilla_gradients", "gradients_x_input", "integrated_gradients")
-    lead = min(map(at_equal_bleu, others)) - at_equal_bleu("explainable_attention")
-    return gap(np.array([lead]), 2.9)
-
-
 def trend(scores: Scores) -> Finding:
-    rises = np.diff(_curve(scores, "explainable_attention")[:, [0, -1]])[:, 0]
-    return f"by {rises[0]:.1f} and {rises[1]:.1f}", "Reproduced" if (
-        rises > 0
-    ).all() else "Not reproduced"
+    rows = scores.seeds("masking")[0]["rows"]
+    first, *_, last = (row for row in rows if row["attribution"] == "explainable_attention")
+    rises = [last[key] - first[key] for key in ("accuracy", "self_bleu")]
+    verdict = "Reproduced" if min(rises) > 0 else "Not reproduced"
+    return f"by {rises[0]:.1f} and {rises[1]:.1f}", verdict
 
 
 CLAIMS: list[tuple[str, str, Callable[[Scores], Finding]]] = [
     (
         "SA-MLM, Table 2: explainable attention hides more style than vanilla",
         "2.5",
-        explainable_attention,
+        lead(["vanilla_attention"], 2.5),
     ),
-    ("The same, against the best gradient method", "2.9", gradients),
+    ("The same, against the best gradient method", "2.9", lead(_GRADIENTS, 2.9)),
     ("Figure 3: accuracy and self-BLEU of masked text rise with λ_ε", "both rise", trend),
     ("Table 13: the marker's conicity and accuracy", "0.06, 96", conicity),
     ("Table 3: Yelp", "91.2, 53.4", level("samlm-yelp", "samlm", (91.2, 53.4))),

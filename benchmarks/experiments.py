@@ -27,7 +27,6 @@ from raytst.evaluation.items import rewrite_items, test_items
 from raytst.methods import settings_for
 from raytst.model_folder import read_card
 from raytst.runs.folder import Run
-from raytst.runs.ledger import Ledger
 from raytst.storage import Location
 
 PAIRS = {"styles": {style: [style] for style in ("contradiction", "entailment")}}
@@ -40,6 +39,7 @@ OUTSIDE_MODELS = {
 }
 # The smaller experiments mask more than SA-MLM's default, and leave out one cost of the editor's.
 SAMLM, EDITOR = {"lambda_eps": 1.2}, {"phrase_cost": 0}
+SWEEPS = {"samlm": (2, {"lambda_eps": [1.2, 3]}), "racoln": (6, {})}  # trials, and choices
 VOCABULARY = {"min_rows": 1}  # the corpora are public, so the models may list their rare words
 KEPT = (
     "system",
@@ -91,16 +91,6 @@ EXPERIMENTS = {
             "samlm-without-fine-tuning": SAMLM | {"attempts": 1, "finetune_epochs": 0},
             "samlm-generational": SAMLM | {"attempts": 1, "variant": "generational"},
             "samlm-ensemble": SAMLM | {"attempts": 1, "variant": "ensemble"},
-        },
-        SHORTEST,
-    ),
-    "ablations": Experiment(
-        "yelp",
-        {
-            "racoln": {"attempts": 1},
-            "racoln-without-reverse-attention": {"attempts": 1, "reverse_attention": False},
-            "racoln-without-stylizer": {"attempts": 1, "stylizer": False},
-            "racoln-without-content-loss": {"attempts": 1, "lambda_content": 0},
         },
         SHORTEST,
     ),
@@ -203,23 +193,20 @@ def score_table_12(where: Folders) -> dict[str, Any]:
     return {"rows": [row | {"system": name} for row, name in zip(numbers, systems, strict=True)]}
 
 
-def sweep(where: Folders) -> dict[str, Any]:
-    out = where.out / "yelp-sweep"
-    earlier = Ledger(Run(Location.of(out))).trials()  # if this resumes
-    started = time.monotonic() - sum(trial["seconds"] for trial in earlier)
+def sweep(where: Folders, method: str) -> dict[str, Any]:
+    out, (trials, choices) = where.out / f"sweep-{method}", SWEEPS[method]
     trained = raytst.sweep(
         where.corpus("yelp"),
         out,
-        methods=["samlm", "racoln"],
-        settings=VOCABULARY,
-        trial_budget=0.1,
+        methods=[method],
+        settings=VOCABULARY | choices | {"dev_rows": 300},
+        trials=trials,
+        trial_budget=SHORTEST,
+        workers=1,
         resume=True,
     )
-    return {
-        "minutes": round((time.monotonic() - started) / 60, 1),
-        "trials": trained.trials,
-        "dev": trained.dev,
-    } | brief(json.loads((out / "scores.json").read_text()))
+    scores = brief(json.loads((out / "scores.json").read_text()))
+    return {"trials": trained.trials, "dev": trained.dev} | scores
 
 
 def steps_of(where: Folders, workers: int | None) -> dict[str, Callable[[], dict[str, Any]]]:
@@ -234,7 +221,7 @@ def steps_of(where: Folders, workers: int | None) -> dict[str, Callable[[], dict
         "published-imdb": lambda: score(where, "imdb", [], where.systems("imdb")),
         "detox": lambda: score(where, "detox", ["detox-editor"], [], source="toxic"),
         "table-12": lambda: score_table_12(where),
-        "yelp-sweep": lambda: sweep(where),
+        **{f"sweep-{method}": partial(sweep, where, method) for method in SWEEPS},
         "strengths": lambda: score_strengths(where),
     }
 

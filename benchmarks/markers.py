@@ -1,7 +1,7 @@
 """Why explainable attention does or does not hide more style than vanilla attention.
 
-Each variant of SA-MLM's marker is trained once, and its masks are read by three classifiers at the
-self-BLEU of the paper's Table 2. jobs/reproduce.py runs this.
+Each attribution, and each variant of SA-MLM's marker, masks the test set down to the self-BLEU of
+the paper's Table 2, and classifiers look for the style that is left. jobs/reproduce.py runs this.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from raytst.evaluation.models import DEV_CLASSIFIER
 from raytst.evaluation.scores import bleu_counts, corpus_bleu
 from raytst.methods.word.samlm.masking import attention_surplus
 from raytst.methods.word.samlm.settings import PAPER
-from raytst.networks.attribution import attribute
+from raytst.networks.attribution import ATTRIBUTIONS, Attribution, attribute
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import Classifier, ClassifierSpec, conicity
 from raytst.text.vocabulary import MASK, UNKNOWN
@@ -26,6 +26,7 @@ from raytst.training.examples import Examples
 from raytst.training.loop import Loop
 from raytst.training.phase import Loss, Phase
 from raytst.training.precision import best_device
+from raytst.training.salience import style_salience, weakest_focus
 
 BLEU = 63  # between the paper's 62.4 for vanilla and 64.3 for explainable attention
 LAMBDAS = (0, 0.15, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 5)
@@ -80,63 +81,87 @@ MARKERS = {
 }
 
 
-def compare(
-    words: int, train: Examples, dev: Examples, test: Examples, seed: int, epochs: float
-) -> dict[str, Any]:
-    device, scorer = best_device(), train_classifier(DEV_CLASSIFIER, words, train, dev)[0]
-    return {
-        name: study(marker.trained(words, train, epochs, seed, device), scorer, train, test)
-        for name, marker in MARKERS.items()
-    }
+@dataclass(frozen=True)
+class Study:
+    words: int
+    train: Examples
+    dev: Examples
+    test: Examples
+    seed: int
+    epochs: float
+
+    def attributions(self) -> dict[str, Any]:
+        """Table 2. The gradients are those of the vanilla marker."""
+        vanilla, explainable = (self._trained(MARKERS[name]) for name in ("vanilla", "explainable"))
+        salience = style_salience(self.train, self.words).to(best_device())
+        scorer, found = self._scorer(), {}
+        for name in ATTRIBUTIONS:
+            marker = explainable if name == "explainable_attention" else vanilla
+            found[name] = self._learnt(marker) | self._at_equal_bleu(marker, name, scorer)[0]
+            if name.endswith("attention"):
+                found[name]["focus"] = round(weakest_focus(marker, self.train, salience), 2)
+        return found
+
+    def markers(self) -> dict[str, Any]:
+        scorer = self._scorer()
+        return {name: self._read(self._trained(each), scorer) for name, each in MARKERS.items()}
+
+    def _scorer(self) -> Classifier:
+        return train_classifier(DEV_CLASSIFIER, self.words, self.train, self.dev)[0]
+
+    @property
+    def _batch(self) -> Batch:
+        return self.test.batch(np.arange(len(self.test))).to(best_device())
+
+    def _trained(self, marker: Marker) -> Classifier:
+        return marker.trained(self.words, self.train, self.epochs, self.seed, best_device())
+
+    def _learnt(self, marker: Classifier) -> dict[str, float]:
+        output = marker(self._batch.ids, self._batch.lengths)
+        return {
+            "accuracy": self._accuracy(output.logits.argmax(-1).cpu()),
+            "conicity": round(conicity(output.states, self._batch.lengths).mean().item(), 3),
+        }
+
+    def _at_equal_bleu(
+        self, marker: Classifier, attribution: Attribution, scorer: Classifier
+    ) -> tuple[dict[str, float], list[list[int]]]:
+        """The style that is left in the masked test text, and that text."""
+        scores = attribute(marker, self._batch, attribution)
+        bleus = [self._bleu(_masked(self._batch, scores, value)) for value in LAMBDAS]
+        texts = _masked(self._batch, scores, lambda_eps := float(np.interp(BLEU, bleus, LAMBDAS)))
+        return {
+            "lambda_eps": lambda_eps,
+            "self_bleu": round(self._bleu(texts), 2),
+            "as_unknown": self._accuracy(scorer.probabilities(_unknown(texts)).argmax(-1)),
+        }, texts
+
+    def _read(self, marker: Classifier, scorer: Classifier) -> dict[str, float]:
+        """With the accuracy of a second classifier, which is trained on masked text."""
+        found, texts = self._at_equal_bleu(marker, "explainable_attention", scorer)
+        rows = np.random.default_rng(0).permutation(len(self.train))[:_RETRAINED_ROWS]
+        seen, counts = [], CountVectorizer(token_pattern=r"\d+")
+        for part in np.array_split(rows, -(-len(rows) // 4096)):
+            batch = self.train.batch(part).to(best_device())
+            scores = attribute(marker, batch, "explainable_attention")
+            seen += _masked(batch, scores, found["lambda_eps"])
+        retrained = BernoulliNB(fit_prior=False)
+        retrained.fit(counts.fit_transform(map(_text, seen)), self.train.styles[rows])
+        predicted = retrained.predict(counts.transform(map(_text, texts)))
+        return self._learnt(marker) | found | {"retrained": self._accuracy(predicted)}
+
+    def _bleu(self, texts: list[list[int]]) -> float:
+        pairs = zip(texts, self.test.rows(), strict=True)
+        counts = [bleu_counts(_text(masked), [_text(source)]) for masked, source in pairs]
+        return corpus_bleu(np.sum(counts, 0).tolist())
+
+    def _accuracy(self, predicted: Any) -> float:
+        return round(100 * float((np.asarray(predicted) == self.test.styles).mean()), 2)
 
 
-def study(
-    marker: Classifier, scorer: Classifier, train: Examples, test: Examples
-) -> dict[str, Any]:
-    """What the marker learnt, and the style that is left in its masked text at equal BLEU."""
-    device = marker.output.weight.device
-    rows = np.random.default_rng(0).permutation(len(train))[:_RETRAINED_ROWS]
-    batch, seen = test.batch(np.arange(len(test))).to(device), train.batch(rows).to(device)
-    output, scores = marker(batch.ids, batch.lengths), _attention(marker, batch)
-
-    def masked(of: Batch, attention: Tensor, lambda_eps: float) -> list[list[int]]:
-        ids = of.ids.masked_fill(attention_surplus(attention, of.lengths, lambda_eps), MASK)
-        return [row[:n] for row, n in zip(ids.tolist(), of.lengths.tolist(), strict=True)]
-
-    def bleu(lambda_eps: float) -> float:
-        pairs = zip(masked(batch, scores, lambda_eps), test.rows(), strict=True)
-        return corpus_bleu(
-            np.sum([bleu_counts(_text(a), [_text(b)]) for a, b in pairs], 0).tolist()
-        )
-
-    def accuracy(predicted: Any) -> float:
-        return round(100 * float((np.asarray(predicted) == test.styles).mean()), 2)
-
-    def scored(texts: list[list[int]]) -> float:
-        return accuracy(scorer.probabilities([row or [UNKNOWN] for row in texts]).argmax(-1))
-
-    bleus = [bleu(value) for value in LAMBDAS]
-    lambda_eps = float(np.interp(BLEU, bleus, LAMBDAS))
-    texts, counts = masked(batch, scores, lambda_eps), CountVectorizer(token_pattern=r"\d+")
-    learnt = counts.fit_transform(map(_text, masked(seen, _attention(marker, seen), lambda_eps)))
-    retrained = BernoulliNB(fit_prior=False).fit(learnt, train.styles[rows])
-    at_paper = masked(batch, scores, 0.15)
-    return {
-        "accuracy": accuracy(output.logits.argmax(-1).cpu()),
-        "conicity": round(conicity(output.states, batch.lengths).mean().item(), 3),
-        "top_attention": round(scores.amax(1).mean().item(), 3),
-        "paper_lambda": [scored(_unknown(at_paper)), round(bleus[LAMBDAS.index(0.15)], 2)],
-        "lambda_eps": round(lambda_eps, 2),
-        "self_bleu": round(bleu(lambda_eps), 2),
-        "as_unknown": scored(_unknown(texts)),
-        "deleted": scored([[id_ for id_ in row if id_ != MASK] for row in texts]),
-        "retrained": accuracy(retrained.predict(counts.transform(map(_text, texts)))),
-    }
-
-
-def _attention(marker: Classifier, batch: Batch) -> Tensor:
-    parts = torch.arange(len(batch), device=batch.ids.device).split(4096)
-    return torch.cat([attribute(marker, batch[rows], "explainable_attention") for rows in parts])
+def _masked(batch: Batch, scores: Tensor, lambda_eps: float) -> list[list[int]]:
+    ids = batch.ids.masked_fill(attention_surplus(scores, batch.lengths, lambda_eps), MASK)
+    return [row[:n] for row, n in zip(ids.tolist(), batch.lengths.tolist(), strict=True)]
 
 
 def _unknown(texts: list[list[int]]) -> list[list[int]]:

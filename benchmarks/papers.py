@@ -4,7 +4,7 @@ A run trains several models of the `paper` presets from shared stages, each on o
 side. Its scores go to OUT/scores, and a run that has them is not repeated.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -101,7 +101,8 @@ class MaskingStudy:
 @dataclass(frozen=True)
 class MarkerStudy:
     corpus: str
-    seed: int
+    part: Callable[[markers.Study], dict[str, Any]]
+    seed: int = 0
 
     def scores(self, corpus: str, folder: Location, given: Mapping[str, Any]) -> dict[str, Any]:
         data = MetricData(opened := open_corpus(corpus))
@@ -110,17 +111,17 @@ class MarkerStudy:
         styles = [data.styles.index(row.style) for row in rows]
         test = Examples.of([vocabulary.encode_text(row.text) for row in rows], styles)
         epochs = given.get("samlm", {}).get("classifier_epochs") or _MARKER_EPOCHS
+        study = markers.Study(len(vocabulary), train, dev, test, self.seed, epochs)
         ray.cloudpickle.register_pickle_by_value(markers)  # other nodes may lack this folder
         with connect():
-            task = ray.remote(num_gpus=GPU_SHARE * bool(Capacity.of_cluster().gpus))(
-                markers.compare
-            )
-            return ray.get(task.remote(len(vocabulary), train, dev, test, self.seed, epochs))
+            task = ray.remote(num_gpus=GPU_SHARE * bool(Capacity.of_cluster().gpus))(self.part)
+            return ray.get(task.remote(study))
 
 
 EXPERIMENTS: dict[str, Experiment | MaskingStudy | MarkerStudy] = {
     "masking-0": MaskingStudy("yelp"),
-    **{f"markers-{seed}": MarkerStudy("yelp", seed) for seed in SEEDS},
+    **{f"attributions-{s}": MarkerStudy("yelp", markers.Study.attributions, s) for s in SEEDS},
+    "markers-0": MarkerStudy("yelp", markers.Study.markers),
     **{f"racoln-yelp-{seed}": Experiment("yelp", ABLATIONS, seed) for seed in SEEDS},
     **{f"samlm-yelp-{seed}": Experiment("yelp", {"samlm": {}}, seed) for seed in SEEDS},
     "variants-0": Experiment("yelp", VARIANTS),

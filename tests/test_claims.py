@@ -32,3 +32,13 @@ def test_a_gap_needs_the_papers_sign_in_every_seed_and_half_its_size(ablated, wa
     assert row_of("Without the stylizer", tmp_path) == wanted
     assert row_of("Table 1: Yelp", tmp_path) == ["90.0 ± 0.0, 60.0 ± 0.0", "Reproduced"]
     assert row_of("SNLI", tmp_path) == ["", "Not run"]
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "bleu", "verdict"),
+    [(88, 54, "Reproduced"), (74, 66, "Another trade-off"), (74, 54, "Not reproduced")],
+)
+def test_one_figure_cannot_make_up_for_the_other(accuracy, bleu, verdict, tmp_path):
+    models = {"samlm": {"accuracy": accuracy, "self_bleu": bleu}}
+    (tmp_path / "samlm-yelp-0.json").write_text(json.dumps({"models": models}))
+    assert row_of("Table 3: Yelp", tmp_path)[1] == verdict

@@ -16,7 +16,7 @@ def test_it_fills_in_the_claims_that_it_has_run_and_repeats_none(toy_corpus, tmp
     (tmp_path / "yelp").symlink_to(toy_corpus)
     config = tmp_path / "small.json"
     config.write_text(json.dumps({"samlm": QUICK | {"classifier_epochs": 2}}))
-    names, out = ["masking-0", "markers-0", "samlm-yelp-0"], tmp_path / "out"
+    names, out = ["masking-0", "attributions-0", "markers-0", "samlm-yelp-0"], tmp_path / "out"
     table = reproduce(names, Location.of(out), tmp_path, str(config))
 
     verdicts = {line.split("|")[1]: line.split("|")[4].strip() for line in table.splitlines()[2:]}
