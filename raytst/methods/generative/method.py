@@ -113,7 +113,8 @@ class Seq2Seq(Method[Seq2SeqSettings]):
             table, epochs = stages["pairs"].augmented(store, "train", epochs, settings.augmented), 1
         if model._rehearses:
             table = rehearsal.mixed(table, earlier, epochs)
-        table = model._within_limit(table)
+        if model._augments or model._rehearses:  # else `_checked_lengths` has seen every row
+            table = model._within_limit(table)
         examples = PairExamples.from_table(table)
         if len(examples) >= settings.narrowed_from:
             rejected = [id_ for ids in examples.rejected.values() for id_ in ids]
