@@ -64,6 +64,7 @@ class Method(nn.Module, ABC, Generic[S]):
     paper: ClassVar[Mapping[str, Any] | None] = None  # how that preset differs from the defaults
     is_large: ClassVar[bool] = False  # its gradients take longer to exchange than to compute
     open_vocabulary: ClassVar[bool] = False  # it can write words that the corpus lacks
+    further_candidates: ClassVar[int] = 8  # that a judge may read where the first falls short
     reads_context = True
     has_classifier = True  # False: its `style_probabilities` say nothing, and a judge must score it
     float16_safe = True  # whether it can be trained in float16 without overflow

@@ -12,8 +12,8 @@ from raytst.rewriter.records import Sentence, Version
 from raytst.rewriter.undoing import cautious
 
 _GOOD_ENOUGH = 0.9  # from here on, a look at further candidates rarely finds a better one
-_CANDIDATES = 8  # further ones that are judged for a sentence, at most
-_STRONGER = 0.3  # the strength that a word method's second search adds
+_AT_ONCE = 8  # candidates of a word method that are judged before the best is looked at again
+_STRONGER, _OF_STRONGER = 0.3, 4  # the strength that its second search adds, and its candidates
 _CHANGE = 6.0  # nats for changing all of a sentence, times the strength less the default
 
 
@@ -70,19 +70,36 @@ def judge_best(sentences: Sequence[Sentence], judge: Judge) -> None:
 def search_further(sentences: Sequence[Sentence], proposer: Proposer, judge: Judge) -> None:
     """For a word method, whose further candidates cost further searches."""
     pending = [s for s in sentences if s.best.verdict and _wants_more(s)]
-    searches = [
-        replace(s.segment, strength=min(1, s.segment.strength + more), count=count, varied=True)
-        for s in pending
-        for more, count in ((0, max(_CANDIDATES // 2 + 1, s.segment.count)), (_STRONGER, 4))
+    waiting = list(zip(pending, _further(pending, proposer), strict=True))
+    for sentence in pending:
+        sentence.others = []
+    while waiting:
+        for sentence, versions in waiting:
+            sentence.others += versions[:_AT_ONCE]
+        _choose([sentence for sentence, _ in waiting], judge)
+        waiting = [(s, rest) for s, own in waiting if (rest := own[_AT_ONCE:]) and _wants_more(s)]
+
+
+def _further(sentences: Sequence[Sentence], proposer: Proposer) -> list[list[Version]]:
+    """Those that the method's own classifier believes come first."""
+    most = proposer.model.further_candidates
+    segments = [sentence.segment for sentence in sentences]
+    varied = [
+        replace(s, count=max(most - _OF_STRONGER + 1, s.count), varied=True) for s in segments
     ]
-    found = proposer.versions(searches)
-    for row, sentence in enumerate(pending):
-        turns = itertools.zip_longest(*found[2 * row : 2 * row + 2], sentence.others)
+    stronger = [
+        replace(s, strength=min(1, s.strength + _STRONGER), count=_OF_STRONGER) for s in segments
+    ]
+    found = []
+    for sentence, *searches in zip(
+        sentences, proposer.versions(varied), proposer.versions(stronger), strict=True
+    ):
+        turns = itertools.zip_longest(*searches, sentence.others)
         by_text = {sentence.text_of(v): v for v in itertools.chain(*turns) if v and v.edits}
         by_text.pop(sentence.text_of(sentence.best), None)
         ordered = sorted(by_text.values(), key=lambda version: not version.in_style)
-        sentence.others = ordered[: max(_CANDIDATES, sentence.request.n_best)]
-    _choose(pending, judge)
+        found.append(ordered[: max(most, sentence.request.n_best)])
+    return found
 
 
 def _is_good_enough(sentence: Sentence) -> bool:

@@ -12,23 +12,9 @@ from raytst.rewriter.undoing import cautious
 from raytst.storage import Location
 from raytst.text.edits import apply_edits, edits_between
 from tests import softener, toy_pairs, toys
+from tests.quality.rule import Rule
 
 BAD = "The waiter was rude."
-
-
-class Rule:
-    def __init__(self, language, stays=0.0):
-        self.language, self.stays, self.seen = language, stays, []
-
-    def verdicts(self, cases):
-        self.seen += cases
-        return list(map(self.verdict, cases))
-
-    def verdict(self, case):
-        if case.source == case.rewrite:
-            return Verdict(0.1, 0.1, 1, 1, self.stays >= 0.5, self.stays, self.stays == 1)
-        language = self.language(case.rewrite)
-        return Verdict(0.9 * language, 0.9, 1.0, language, passes=language >= 0.5)
 
 
 def judged_by(rule, folder):

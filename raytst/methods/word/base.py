@@ -43,7 +43,7 @@ class WordMethod(Method[S]):
     classifier, which is stored as `guide`, gives the style loss and each rewrite's score.
     """
 
-    is_greedy: ClassVar[bool] = False  # if so, each further rewrite costs as much as the first
+    is_greedy: ClassVar[bool] = False  # if so, further rewrites cost far more than the first
 
     def __init__(self, settings: S, vocabulary: Vocabulary, styles: Sequence[str]) -> None:
         super().__init__(settings, styles)
@@ -275,33 +275,6 @@ class WordMethod(Method[S]):
         alone = self.style_classifier.probabilities([[i] for i in self.vocabulary.encode(common)])
         probabilities = dict(zip(common, alone.numpy(), strict=True))
         return StyleWords(probabilities)
-
-
-class GreedyMethod(WordMethod[S]):
-    """A word method that makes one rewrite at a time."""
-
-    is_greedy = True
-
-    @abstractmethod
-    def rewrite(
-        self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
-    ) -> list[list[Splice]]:
-        """Each row's rewrite, without the words that `barred` [batch, words] marks."""
-
-    def propose(
-        self, batch: Batch, locked: Tensor, strength: Tensor, count: int
-    ) -> list[list[list[Splice]]]:
-        """Each further rewrite may not use the rarest new word of any before it."""
-        barred = torch.zeros(len(batch), len(self.vocabulary), dtype=torch.bool, device=self.device)
-        found: list[list[list[Splice]]] = [[] for _ in range(len(batch))]
-        for _ in range(count):
-            for row, splices in enumerate(self.rewrite(batch, locked, strength, barred)):
-                if splices not in found[row]:
-                    found[row].append(splices)
-                new = self.vocabulary.encode(word for splice in splices for word in splice.words)
-                if new and count > 1:
-                    barred[row, max(new)] = True
-        return found
 
 
 def _words(segment: Segment) -> list[str]:

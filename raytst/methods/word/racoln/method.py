@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, embedding
 
 from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
-from raytst.methods.word.base import GreedyMethod
+from raytst.methods.word.greedy import GreedyMethod
 from raytst.methods.word.racoln.model import (
     Decoder,
     Encoder,
@@ -22,6 +22,7 @@ from raytst.methods.word.racoln.model import (
     tempered,
 )
 from raytst.methods.word.racoln.settings import PAPER, RacolnSettings
+from raytst.methods.word.templates import first_masks
 from raytst.networks.batch import Batch, within
 from raytst.networks.classifier import ClassifierSpec
 from raytst.networks.columns import joined_steps
@@ -247,9 +248,7 @@ class Racoln(GreedyMethod[RacolnSettings]):
         attention = tempered(attributions, batch.text, self.settings.tau)
         return (attention > _SHOWN_ATTENTION) & ~locked
 
-    def rewrite(
-        self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
-    ) -> list[list[Splice]]:
+    def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
         """Encode with reverse attention, and decode in the target style.
 
         At the default strength this is the paper's. Below it, attention fades to nothing.
@@ -267,11 +266,20 @@ class Racoln(GreedyMethod[RacolnSettings]):
         # The pointer gets the real ids, so the decoder can still copy a word that was hidden.
         source = self.encode(self.embedding(ids), attention, batch.ids, batch.lengths)
         step, words = self._stepper(source, batch.styles), len(self.vocabulary)
+        return decode(lambda last: step(last).last(words, source), batch, locked, self.vocabulary)
 
-        def scores(last: Tensor) -> Tensor:
-            return step(last).last(words, source).masked_fill_(barred, -torch.inf)
-
-        return decode(scores, batch, locked, self.vocabulary)
+    def first_mask_logits(self, batch: Batch) -> Tensor:
+        """A mask has its word's attention, which tells the decoder how much style belongs there."""
+        assert batch.style_mask is not None
+        if not self.settings.noise:  # it has never read a mask, so reverse attention hides them
+            batch = replace(batch, style_mask=batch.style_mask.masked_fill(batch.ids == MASK, 1))
+        source = self.encode_batch(batch)
+        written, at = shifted(batch.ids, batch.lengths)[0][:, :-1], first_masks(batch.ids)
+        logits, copied = self.predict(source, batch.styles, written)
+        if copied is None:
+            return logits[at]
+        step = Prediction(logits[at][:, None], copied[at][:, None])
+        return step.last(len(self.vocabulary), source).log()
 
     def latent_spaces(self, texts: Sequence[str], targets: Sequence[int]) -> dict[str, np.ndarray]:
         """The two spaces of Figure 4."""

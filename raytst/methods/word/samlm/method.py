@@ -11,11 +11,12 @@ from torch.nn.functional import cross_entropy, linear
 
 from raytst.methods.base import DEFAULT_STRENGTH
 from raytst.methods.settings import Range
-from raytst.methods.word.base import GreedyMethod
+from raytst.methods.word.greedy import GreedyMethod
 from raytst.methods.word.samlm.masking import style_mask
 from raytst.methods.word.samlm.model import Block, StyleAwareEncoder
 from raytst.methods.word.samlm.settings import PAPER, SamlmSettings
 from raytst.methods.word.samlm.variants import Generators
+from raytst.methods.word.templates import first_masks
 from raytst.networks.attribution import Attribution
 from raytst.networks.batch import Batch
 from raytst.networks.classifier import ClassifierSpec
@@ -173,9 +174,7 @@ class Samlm(GreedyMethod[SamlmSettings]):
     def masked_tokens(self, attributions: Tensor, batch: Batch, locked: Tensor) -> Tensor:
         return style_mask(attributions, batch.text, batch.text & ~locked, self.settings.lambda_eps)
 
-    def rewrite(
-        self, batch: Batch, locked: Tensor, strength: Tensor, barred: Tensor
-    ) -> list[list[Splice]]:
+    def rewrite(self, batch: Batch, locked: Tensor, strength: Tensor) -> list[list[Splice]]:
         """Mask the surplus, and fill it in the target style. Strength moves the baseline."""
         scale = _STRENGTH_RANGE ** (DEFAULT_STRENGTH - strength)
         lambda_eps = (1 + self.settings.lambda_eps) * scale - 1
@@ -184,7 +183,7 @@ class Samlm(GreedyMethod[SamlmSettings]):
         if self.settings.variant != "encoder":
             return self.generators.rewrite(ids, batch, locked)
 
-        ids = self._fill(ids, batch, barred)
+        ids = self._fill(ids, batch)
         splices: list[list[Splice]] = [[] for _ in range(len(batch))]
         changed = ids != batch.ids
         offsets, words = batch.offsets.tolist(), self.vocabulary.decode(ids[changed].tolist())
@@ -193,7 +192,14 @@ class Samlm(GreedyMethod[SamlmSettings]):
             splices[row].append(Splice(place, place + 1, (word,)))
         return splices
 
-    def _fill(self, ids: Tensor, batch: Batch, barred: Tensor) -> Tensor:
+    def first_mask_logits(self, batch: Batch) -> Tensor:
+        if self.settings.variant != "encoder":
+            return self.generators.first_mask_logits(batch)
+        at = Places.of(first_masks(batch.ids))
+        states = self.encoder(batch.ids, batch.lengths, batch.styles, at)
+        return self.encoder.logits(states[at.weight > 0])
+
+    def _fill(self, ids: Tensor, batch: Batch) -> Tensor:
         """Fill the masks in rounds, so that later words are chosen knowing the earlier ones."""
         for rounds_left in range(self.settings.fill_rounds, 0, -1):
             rows = (ids == MASK).any(1)
@@ -203,8 +209,6 @@ class Samlm(GreedyMethod[SamlmSettings]):
             at = Places.of(open_)
             states = self.encoder(part, batch.lengths[rows], batch.styles[rows], at)
             logits = self.encoder.logits(states[at.weight > 0]).add_(self.banned)
-            if barred.any():
-                logits.masked_fill_(barred[rows][open_.nonzero()[:, 0]], -torch.inf)
             if rounds_left == 1:
                 ids[rows] = part.index_put((open_,), logits.argmax(-1))
                 break

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from raytst.methods.word.samlm.model import Generator
 from raytst.methods.word.samlm.settings import SamlmSettings
+from raytst.methods.word.templates import first_masks
 from raytst.networks.batch import Batch, within
 from raytst.networks.decoding import decode, shifted
 from raytst.networks.words import Places, token_losses
@@ -50,6 +51,15 @@ class Generators(nn.Module):
             splices = self._generate(member, masked[rows], batch[rows], locked[rows])
             found.update(zip(rows.tolist(), splices, strict=True))
         return [found[row] for row in range(len(batch))]
+
+    def first_mask_logits(self, batch: Batch) -> Tensor:
+        logits = torch.empty(len(batch), len(self.vocabulary), device=batch.ids.device)
+        for member, own in self._members_with_rows(batch):
+            if len(part := batch[own]):
+                memory = member.encoder(part.ids, part.lengths, part.styles)
+                states = member(shifted(part.ids, part.lengths)[0][:, :-1], memory, part.lengths)
+                logits[own] = member.encoder.logits(states[first_masks(part.ids)])
+        return logits
 
     def _generate(
         self, member: Generator, masked: Tensor, batch: Batch, locked: Tensor
