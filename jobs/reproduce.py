@@ -4,6 +4,7 @@ ray job submit -- python jobs/reproduce.py [NAME]... [--out OUT] [--corpora FOLD
 
 Without --config, the models have the papers' full size and schedule, which wants GPUs. Run the
 same command again to resume. The corpora are downloaded, unless FOLDER has one of that name.
+In FILE, a section named for an experiment, such as `snli`, replaces the others in all its seeds.
 """
 
 import argparse
@@ -31,7 +32,7 @@ def reproduce(names: list[str], out: Location, corpora: Path | None, config: str
                 note(f"Experiment {name}")
                 corpus = EXPERIMENTS[name].corpus
                 path = corpora / corpus if corpora and (corpora / corpus).exists() else corpus
-                own = given.get(corpus, given)  # a section named for a corpus replaces the others
+                own = given.get(name.rpartition("-")[0], given)
                 file.write_json(EXPERIMENTS[name].scores(str(path), out / name, own))
     (out / "claims.md").write_bytes((table := table_of_claims(scores)).encode())
     return table
