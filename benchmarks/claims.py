@@ -30,7 +30,8 @@ class Scores:
         return [run[name][key] for run in self.seeds(experiment)]
 
     def of(self, experiment: str, model: str, key: str) -> np.ndarray:
-        return np.array([run["models"][model][key] for run in self.seeds(experiment)])
+        runs = [run["models"] for run in self.seeds(experiment)]
+        return np.array([models[model][key] for models in runs if model in models])
 
 
 def spread(values: Sequence[float] | np.ndarray, digits: int = 1) -> str:
@@ -73,8 +74,8 @@ def ablation(model: str, paper: float) -> Callable[[Scores], Finding]:
 
 def variant(model: str, paper: float) -> Callable[[Scores], Finding]:
     def finding(scores: Scores) -> Finding:
-        theirs = scores.of("variants", model, "accuracy")
-        return gap(scores.of("samlm-yelp", "samlm", "accuracy") - theirs, paper)
+        ours, theirs = (scores.of("variants", name, "accuracy") for name in ("samlm", model))
+        return gap(ours - theirs, paper)
 
     return finding
 

@@ -83,17 +83,6 @@ EXPERIMENTS = {
     "snli-context": Experiment(
         "snli", {"samlm": SAMLM}, SHORT, PAIRS | {"context_column": "sentence1"}
     ),
-    # One attempt each, so that retrying does not hide what a variant lacks.
-    "variants": Experiment(
-        "yelp",
-        {
-            "samlm": SAMLM | {"attempts": 1},
-            "samlm-without-fine-tuning": SAMLM | {"attempts": 1, "finetune_epochs": 0},
-            "samlm-generational": SAMLM | {"attempts": 1, "variant": "generational"},
-            "samlm-ensemble": SAMLM | {"attempts": 1, "variant": "ensemble"},
-        },
-        SHORTEST,
-    ),
 }
 
 

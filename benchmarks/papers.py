@@ -38,7 +38,14 @@ ABLATIONS = {
     "racoln-stylizer": {"stylizer": False},
     "racoln-content-loss": {"lambda_content": 0},
 }
-VARIANTS = {f"samlm-{name}": {"variant": name} for name in ("generational", "ensemble")}
+# Not the paper's: the marker of the `fast` preset, whose attention falls on the style's own words.
+SHARP = {"racoln-sharp-marker": {"lambda_con": 10, "steer_marker": True}}
+VARIANTS: dict[str, dict[str, str]] = {
+    "samlm": {},
+    "samlm-generational": {"variant": "generational"},
+    "samlm-ensemble": {"variant": "ensemble"},
+    "samlm-guide": {"critic": "guide"},  # not the paper's: it shows what the min-max game lacks
+}
 DISCOURSE = {
     "styles": {style: [style] for style in ("contradiction", "entailment")},
     "text_column": "sentence1+sentence2",
@@ -122,7 +129,8 @@ EXPERIMENTS: dict[str, Experiment | MaskingStudy | MarkerStudy] = {
     "masking-0": MaskingStudy("yelp"),
     **{f"attributions-{s}": MarkerStudy("yelp", markers.Study.attributions, s) for s in SEEDS},
     "markers-0": MarkerStudy("yelp", markers.Study.markers),
-    **{f"racoln-yelp-{seed}": Experiment("yelp", ABLATIONS, seed) for seed in SEEDS},
+    "racoln-yelp-0": Experiment("yelp", {**ABLATIONS, **SHARP}),
+    **{f"racoln-yelp-{seed}": Experiment("yelp", ABLATIONS, seed) for seed in SEEDS[1:]},
     **{f"samlm-yelp-{seed}": Experiment("yelp", {"samlm": {}}, seed) for seed in SEEDS},
     "variants-0": Experiment("yelp", VARIANTS),
     "imdb-0": Experiment("imdb", {"samlm": {}, "racoln": {}}),
