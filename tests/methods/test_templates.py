@@ -102,6 +102,15 @@ def test_candidates_are_judged_only_until_one_is_good_enough():
     assert 1 + 16 < len(never.seen) == len({*never.seen}) <= 1 + 24
 
 
+@pytest.mark.parametrize("stop", [".", "!", "!!", "..."])
+def test_no_candidate_loses_the_stop_before_the_next_sentence(stop):
+    rule = Rule(lambda text: 0.1)
+    rewriter = Rewriter(Engine.of(toys.trained("samlm"), rule))
+    rewriter.transfer(f"Really rude{stop}", "positive", quality=True)
+    assert len(rule.seen) > 8
+    assert all(case.rewrite.endswith(stop) for case in rule.seen)
+
+
 def test_a_single_word_is_never_rewritten_to_nothing():
     rule = Rule(lambda text: 0.1)
     Rewriter(Engine.of(toys.trained("samlm"), rule)).transfer("rude", "positive", quality=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from raytst.methods.word.base import S, WordMethod
 from raytst.methods.word.templates import MOST_MASKED, Fill, best_fills, read_fills, templates
-from raytst.networks.batch import Batch
+from raytst.networks.batch import Batch, within
 from raytst.text.edits import Splice
 from raytst.text.vocabulary import UNKNOWN
 
@@ -53,7 +53,7 @@ class GreedyMethod(WordMethod[S]):
             chances = self.probabilities(part).gather(1, part.styles[:, None])[:, 0]
             return chances.clamp(max=_SURE).logit()
 
-        free = batch.text & ~locked & writable[batch.ids]
+        free = _before_the_stop(batch) & ~locked & writable[batch.ids]
         style_mask = self.style_mask(self.settings, self.attributions(batch), batch.text)
         batch = replace(batch, style_mask=style_mask)
         beams = best_fills(_blanks(batch, self._style_places(batch, free), free), batch, next_word)
@@ -79,6 +79,15 @@ class GreedyMethod(WordMethod[S]):
             batch = replace(batch, ids=batch.ids.scatter(1, places[-1], UNKNOWN))
             free = free.scatter(1, places[-1], False)
         return torch.cat(places, 1)
+
+
+def _before_the_stop(batch: Batch) -> Tensor:
+    """The text without its closing punctuation, whose loss a judge would not notice."""
+    ends = [
+        max((end for end, word in enumerate(words, 1) if any(map(str.isalnum, word))), default=0)
+        for words in batch.words
+    ]
+    return batch.text & within(batch.offsets + batch.offsets.new_tensor(ends), batch.ids.size(1))
 
 
 def _blanks(batch: Batch, places: Tensor, free: Tensor) -> list[Fill]:
