@@ -111,6 +111,13 @@ def test_no_candidate_loses_the_stop_before_the_next_sentence(stop):
     assert all(case.rewrite.endswith(stop) for case in rule.seen)
 
 
+def test_alternatives_include_synonyms():
+    rule = Rule(lambda text: float(words(text)[:-2] == words(BAD)[:-2]))
+    rewriter = Rewriter(Engine.of(toys.trained("samlm"), rule))
+    (best,) = rewriter.transfer(BAD, "positive", quality=True, n_best=4)
+    assert len(best.alternatives) == 3
+
+
 def test_a_single_word_is_never_rewritten_to_nothing():
     rule = Rule(lambda text: 0.1)
     Rewriter(Engine.of(toys.trained("samlm"), rule)).transfer("rude", "positive", quality=True)

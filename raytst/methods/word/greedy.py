@@ -42,7 +42,7 @@ class GreedyMethod(WordMethod[S]):
         return found
 
     def _shortlist(self, batch: Batch, locked: Tensor) -> list[Fill]:
-        """Different fills, the most promising first. For variety, each template's best leads."""
+        """Different fills, the most promising first. Synonyms and each template's best lead."""
         writable = torch.tensor(self.vocabulary.writable, device=self.device)
 
         def next_word(part: Batch) -> Tensor:
@@ -59,7 +59,14 @@ class GreedyMethod(WordMethod[S]):
         beams = best_fills(_blanks(batch, self._style_places(batch, free), free), batch, next_word)
         odds = iter(read_fills([fill for beam in beams for fill in beam], batch, log_odds))
         scored = [
-            ((own < 0, rank, -fill.log_probability - _STYLE_WEIGHT * own), fill)
+            (
+                (
+                    own < 0,
+                    0 if fill.is_one_word else rank,
+                    -fill.log_probability - _STYLE_WEIGHT * own,
+                ),
+                fill,
+            )
             for beam in beams
             for (rank, fill), own in zip(enumerate(beam), odds, strict=False)
         ]

@@ -20,6 +20,7 @@ Template = dict[int, int]  # how many masks stand in for the token at each of th
 MOST_MASKED = 4  # of the tokens with the most style
 _MOST_VARIED = 3  # templates of more tokens than this are not varied
 _BEAMS = 2
+_SYNONYMS = 5  # the beams of a lone mask, whose fills are the likeliest alternatives to pass
 _BATCH_TOKENS = 2048
 
 
@@ -57,6 +58,10 @@ class Fill:
         origins = [place for place in range(len(source)) for _ in range(template.get(place, 1))]
         return cls(row, template, origins, [MASK if p in template else source[p] for p in origins])
 
+    @property
+    def is_one_word(self) -> bool:
+        return list(self.template.values()) == [1]
+
     def then(self, word: int, log_probability: float) -> Self:
         ids = self.ids.copy()
         ids[ids.index(MASK)] = word
@@ -81,7 +86,7 @@ def best_fills(
     """
 
     def likeliest(part: Batch) -> Tensor:
-        return torch.stack(next_word(part).topk(_BEAMS), -1)  # [batch, beams, 2]
+        return torch.stack(next_word(part).topk(_SYNONYMS), -1)  # [batch, beams, 2]
 
     beams = [[blank] for blank in blanks]
     while open_ := [beam for beam in beams if beam and MASK in beam[0].ids]:
@@ -93,7 +98,8 @@ def best_fills(
                 for log_probability, word in next(found)
                 if log_probability > -torch.inf
             ]
-            beam[:] = sorted(longer, key=lambda fill: -fill.log_probability)[:_BEAMS]
+            width = _SYNONYMS if beam[0].is_one_word else _BEAMS
+            beam[:] = sorted(longer, key=lambda fill: -fill.log_probability)[:width]
     return beams
 
 
