@@ -42,7 +42,7 @@ class GreedyMethod(WordMethod[S]):
         return found
 
     def _shortlist(self, batch: Batch, locked: Tensor) -> list[Fill]:
-        """Different fills, the most promising first. Synonyms and each template's best lead."""
+        """Different fills, the most promising first."""
         writable = torch.tensor(self.vocabulary.writable, device=self.device)
 
         def next_word(part: Batch) -> Tensor:
@@ -54,38 +54,39 @@ class GreedyMethod(WordMethod[S]):
             return chances.clamp(max=_SURE).logit()
 
         free = _before_the_stop(batch) & ~locked & writable[batch.ids]
-        style_mask = self.style_mask(self.settings, self.attributions(batch), batch.text)
-        batch = replace(batch, style_mask=style_mask)
-        beams = best_fills(_blanks(batch, self._style_places(batch, free), free), batch, next_word)
+        attributions = self.attributions(batch)
+        batch = replace(batch, style_mask=self.style_mask(self.settings, attributions, batch.text))
+        places = self._style_places(batch, attributions, free)
+        beams = best_fills(_blanks(batch, places, free), batch, next_word)
         odds = iter(read_fills([fill for beam in beams for fill in beam], batch, log_odds))
         scored = [
-            (
-                (
-                    own < 0,
-                    0 if fill.is_one_word else rank,
-                    -fill.log_probability - _STYLE_WEIGHT * own,
-                ),
-                fill,
-            )
+            (_order(fill, rank, next(odds)), fill)
             for beam in beams
-            for (rank, fill), own in zip(enumerate(beam), odds, strict=False)
+            for rank, fill in enumerate(beam)
         ]
         distinct: dict[tuple[int, ...], Fill] = {}
         for _, fill in sorted(scored, key=lambda pair: pair[0]):
             distinct.setdefault((fill.row, *fill.ids), fill)
         return list(distinct.values())
 
-    def _style_places(self, batch: Batch, free: Tensor) -> Tensor:
+    def _style_places(self, batch: Batch, attributions: Tensor, free: Tensor) -> Tensor:
         """The free places with the most style, and others where those run out: [batch, places].
 
         A marker is content with one style word, so each is hidden before the next is looked for.
         """
-        places = []
+        places: list[Tensor] = []
         for _ in range(MOST_MASKED):
-            places.append(self.attributions(batch).masked_fill(~free, -1).argmax(1, keepdim=True))
-            batch = replace(batch, ids=batch.ids.scatter(1, places[-1], UNKNOWN))
-            free = free.scatter(1, places[-1], False)
+            if places:
+                batch = replace(batch, ids=batch.ids.scatter(1, places[-1], UNKNOWN))
+                attributions, free = self.attributions(batch), free.scatter(1, places[-1], False)
+            places.append(attributions.masked_fill(~free, -1).argmax(1, keepdim=True))
         return torch.cat(places, 1)
+
+
+def _order(fill: Fill, rank: int, log_odds: float) -> tuple[bool, int, float]:
+    """Those in the target style lead, and among them synonyms and each template's best."""
+    cost = -fill.log_probability - _STYLE_WEIGHT * log_odds
+    return log_odds < 0, 0 if fill.is_one_word else rank, cost
 
 
 def _before_the_stop(batch: Batch) -> Tensor:
